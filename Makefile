@@ -1,0 +1,49 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The CPU build of torch. For an NVIDIA GPU: make install TORCH=cuda
+TORCH ?= cpu
+TORCH_PIN := $(shell grep -o '^torch==[0-9.]*' requirements.lock)
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+APT_INSTALL = $(SUDO) apt-get update -q && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends
+SERVERS := postgresql prometheus prometheus-alertmanager chromium fonts-dejavu-core git
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+
+.PHONY: demo install servers lint test test-full lock
+
+demo: install
+	$(BIN)/mmc-exporter demo
+
+install: .venv/installed-$(TORCH)
+
+.venv/installed-$(TORCH): pyproject.toml requirements.lock
+	$(PYTHON) -c 'import ensurepip' 2>/dev/null || { $(APT_INSTALL) python3-venv; }
+	$(PYTHON) -m venv .venv
+ifeq ($(TORCH),cpu)
+	$(BIN)/pip install -q --no-deps --no-index $(TORCH_PIN) 2>/dev/null \
+	  || $(BIN)/pip install -q --no-deps --index-url https://download.pytorch.org/whl/cpu $(TORCH_PIN)
+else
+	$(BIN)/pip install -q --force-reinstall $(TORCH_PIN)
+endif
+	$(BIN)/pip install -q --no-deps -r requirements.lock -e .
+	touch $@
+
+servers:
+	dpkg -s $(SERVERS) >/dev/null 2>&1 || { $(APT_INSTALL) $(SERVERS); }
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: servers lint
+	$(PYTEST) -m 'not full'
+
+test-full: servers lint
+	$(PYTEST)
+
+# Needs uv. CUDA's packages are left out: torch brings them itself where TORCH=cuda asks for it.
+lock:
+	echo $(TORCH_PIN) | uv pip compile -q pyproject.toml --universal --python-version 3.11 --extra images --extra dask --group dev \
+	  --constraint - --no-header --no-annotate | grep -vE '^(nvidia-|cuda-|triton)' > requirements.new
+	mv requirements.new requirements.lock

@@ -1,0 +1,1 @@
+"""Image files, encoders and fine-tuning: the only place that imports torch."""

@@ -1,0 +1,1 @@
+"""One catch-up pass, and its schedule."""

@@ -1,0 +1,1 @@
+"""The fields, and how a raw value becomes a typed one."""
