@@ -1,0 +1,226 @@
+"""What can be set. No message here quotes a value, since any value might be a misplaced secret."""
+
+import hashlib
+import re
+from datetime import date
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, available_timezones
+
+from apscheduler.triggers.base import BaseTrigger
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    SecretStr,
+    ValidationInfo,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
+
+from mmc_exporter.config.cron import cron_trigger
+from mmc_exporter.config.database_url import DatabaseUrl
+from mmc_exporter.records.fields import POINT_OF_CARE, STANDARD_FIELDS, FieldKind
+from mmc_exporter.records.names import FIXED_COLUMNS, LABEL_PREFIX, PREDICTION_PREFIX, name_key, normal_name
+
+_COMPONENT_NAMES = ("missing_fields", "predictions", "appearance")
+
+
+def _folder(info: ValidationInfo) -> Path:
+    return (info.context or {}).get("folder", Path())
+
+
+def _absolute(path: Path, info: ValidationInfo) -> Path:
+    return (_folder(info) / path.expanduser()).absolute()
+
+
+def _database_url(value: Any, info: ValidationInfo) -> DatabaseUrl:
+    if isinstance(value, dict | list):
+        raise ValueError("expected one URL")
+    return value if isinstance(value, DatabaseUrl) else DatabaseUrl(value, _folder(info))
+
+
+def _day(value: Any) -> date:
+    if isinstance(value, date):
+        return value
+    try:
+        day = date.fromisoformat(value)
+    except (TypeError, ValueError):
+        raise ValueError("expected a real day, written as YYYY-MM-DD") from None
+    if not 1900 < day.year < 3000:
+        raise ValueError("the year is out of range")
+    return day
+
+
+def _model_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w .-]{0,99}", name):
+        raise ValueError("a model's name has up to 100 letters, digits, spaces and the signs _ . -")
+    return name
+
+
+AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
+Url = Annotated[DatabaseUrl, PlainValidator(_database_url), PlainSerializer(str, when_used="json")]
+Day = Annotated[date, BeforeValidator(_day)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", populate_by_name=True, allow_inf_nan=False, hide_input_in_errors=True
+    )
+
+
+class SourceConfig(Settings):
+    url: Url | None = None
+    table: str | None = Field(None, min_length=1)
+    query: str | None = Field(None, min_length=1, repr=False)
+    file: AbsolutePath | None = None
+    timeout_seconds: float = Field(300, gt=0, le=86400)
+
+    @model_validator(mode="after")
+    def _names_one_source(self) -> Self:
+        given = {key for key in ("url", "table", "query", "file") if getattr(self, key) is not None}
+        if given not in ({"url", "table"}, {"url", "query"}, {"file"}):
+            raise ValueError("give url and table, or url and query, or file alone")
+        if self.url is not None and self.url.is_sqlite:
+            raise ValueError("url must start with postgresql://. For a CSV or Parquet file, give file alone")
+        return self
+
+    @field_serializer("query", when_used="json-unless-none")
+    def _digest(self, query: str) -> str:
+        """A query can hold a password (dblink) or patients' ids (an exclusion list)."""
+        return f"sha256:{hashlib.sha256(query.encode()).hexdigest()[:16]}"
+
+
+class Period(Settings):
+    """Site days, both ends included."""
+
+    first: Day = Field(alias="from")
+    last: Day = Field(alias="to")
+
+    @model_validator(mode="after")
+    def _runs_forward(self) -> Self:
+        if self.first > self.last:
+            raise ValueError("`from` is after `to`")
+        return self
+
+
+class ImagesConfig(Settings):
+    root: AbsolutePath
+    encoder: str = Field("facebook/dinov2-small", min_length=1, repr=False)
+    api_key: SecretStr | None = None
+
+    @field_validator("encoder")
+    @classmethod
+    def _locate(cls, encoder: str, info: ValidationInfo) -> str:
+        if encoder.lower() == "none":
+            return "none"
+        if "://" in encoder:
+            if not re.match(r"https?://[^/]", encoder) or "@" in encoder:
+                raise ValueError("an endpoint is an http(s) URL without a login. Give its key as api_key")
+            return encoder
+        if encoder.startswith(("./", "../", "/", "~")) or (_folder(info) / encoder).is_dir():
+            return str(_absolute(Path(encoder), info))
+        return encoder
+
+    @field_serializer("encoder", when_used="json")
+    def _without_token(self, encoder: str) -> str:
+        return urlsplit(encoder)._replace(query="", fragment="").geturl() if "://" in encoder else encoder
+
+
+class ModelConfig(Settings):
+    source: SourceConfig
+    reference: Period
+    threshold: float = Field(10.0, gt=0)
+    window_days: int = Field(30, ge=1, le=366)
+    draws: int = Field(20, ge=1, le=1000)
+    seed: int = Field(0, ge=0, lt=2**31)
+    result_delay_hours: float = Field(0.0, ge=0, le=24 * 90)
+    lookback_days: int = Field(45, ge=0, le=3660)
+    operating_points: dict[str, float] = {}
+    fields: dict[str, Literal["category", "number", "ignore"]] = {}
+    images: ImagesConfig | None = None
+    sketch_threshold: float | None = Field(None, ge=0, le=1)
+
+    @property
+    def watched_fields(self) -> dict[str, FieldKind]:
+        """The standard fields, with the additions and removals of `fields`."""
+        return {name: kind for name, kind in {**STANDARD_FIELDS, **self.fields}.items() if kind != "ignore"}
+
+    @field_validator("operating_points")
+    @classmethod
+    def _name_findings(cls, points: dict[str, float]) -> dict[str, float]:
+        named = {normal_name(name).removeprefix(PREDICTION_PREFIX): point for name, point in points.items()}
+        if len(named) < len(points):
+            raise ValueError("one finding is given twice, in two spellings")
+        return named
+
+    @field_validator("fields")
+    @classmethod
+    def _name_fields(cls, fields: dict[str, str]) -> dict[str, str]:
+        standard = {name_key(name): name for name in STANDARD_FIELDS}
+        reserved = {name_key(name) for name in (*FIXED_COLUMNS, *_COMPONENT_NAMES)}
+        named: dict[str, str] = {}
+        for spelling, kind in fields.items():
+            name = standard.get(name_key(spelling)) or normal_name(re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", spelling))
+            if not name or name_key(name) in reserved or name.startswith((PREDICTION_PREFIX, LABEL_PREFIX)):
+                raise ValueError(f'the name "{name}" is reserved. Give the column another name in the view')
+            if name_key(name) in map(name_key, named):
+                raise ValueError(f"{name} is given twice, in two spellings")
+            if name == POINT_OF_CARE and kind == "number":
+                raise ValueError(f"{name} can only be a category")
+            if kind == "ignore" and name not in STANDARD_FIELDS:
+                nearest = get_close_matches(name, STANDARD_FIELDS, 1, 0)[0]
+                raise ValueError(f"{name} is not a standard field, so it is never read. Did you mean {nearest}?")
+            named[name] = kind
+        return named
+
+
+class Config(Settings):
+    timezone: ZoneInfo
+    store: Url = Field("mmc.db", validate_default=True)  # type: ignore[assignment]
+    schedule: str = "0 7 * * *"
+    models: dict[Annotated[str, AfterValidator(_model_name)], ModelConfig] = Field(min_length=1)
+    dask_scheduler: str | None = None
+    keep_images_days: int | None = Field(None, ge=1)
+
+    def trigger(self) -> BaseTrigger:
+        return cron_trigger(self.schedule, self.timezone)
+
+    def describe(self) -> dict[str, Any]:
+        """Every setting as JSON values, without secrets."""
+        return self.model_dump(mode="json", by_alias=True)
+
+    @field_validator("timezone", mode="before")
+    @classmethod
+    def _find_zone(cls, value: Any) -> ZoneInfo:
+        if isinstance(value, ZoneInfo):
+            return value
+        zones = {name.lower(): name for name in available_timezones()}
+        typed = str(value).strip().lower().replace(" ", "_")
+        if typed not in zones:
+            nearest = get_close_matches(typed, zones, 1)
+            example = zones[nearest[0]] if nearest else "America/New_York"
+            raise ValueError(f"expected the IANA name of a time zone, such as {example}")
+        return ZoneInfo(zones[typed])
+
+    @field_validator("schedule")
+    @classmethod
+    def _fires(cls, schedule: str) -> str:
+        cron_trigger(schedule, ZoneInfo("UTC"))
+        return schedule
+
+    @field_validator("keep_images_days")
+    @classmethod
+    def _covers_rescoring(cls, days: int | None, info: ValidationInfo) -> int | None:
+        for name, model in info.data.get("models", {}).items():
+            needed = model.lookback_days + model.window_days
+            if days is not None and days < needed:
+                raise ValueError(f"must be at least {needed}, the lookback_days plus window_days of {name}")
+        return days
