@@ -1,0 +1,96 @@
+"""Faults that are not drift: a model that has stopped answering or is stuck, and rates far above their reference."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmc_exporter.drift.images import MISSING, Images
+from mmc_exporter.drift.measure import MIN_SAMPLE
+
+RATE_CHANCE = 1e-6
+# Checked once a day, this gives about one false page in a century.
+STUCK_CHANCE = 3e-5
+MIN_STUCK_RUN = 20
+
+
+@dataclass(frozen=True)
+class Rate:
+    """The share of recent images that something happened to, beside its share in the reference."""
+
+    recent: float
+    reference: float
+    high: bool
+
+
+def rate(recent: NDArray[np.bool_], reference: NDArray[np.bool_], margin: float) -> Rate | None:
+    """A rate is high when it is `margin` of the way from the reference's to 100%, and chance cannot explain it."""
+    if not len(recent) or not len(reference):
+        return None
+    usual = float(reference.mean())
+    return Rate(float(recent.mean()), usual, _far_above(recent, (reference.sum() + 1) / (len(reference) + 2), margin))
+
+
+def _far_above(events: NDArray[np.bool_], usual: float, margin: float) -> bool:
+    from scipy.special import bdtrc
+
+    if events.mean() < usual + margin * (1 - usual):
+        return False
+    return bool(bdtrc(int(events.sum()) - 1, len(events), usual) < RATE_CHANCE)
+
+
+def missing_results(recent: Images, reference: Images) -> Rate | None:
+    """The share of the last week's images without a result.
+
+    It is also high when most of the latest days lack one, so that a busy site hears the next morning. The
+    reference's own bad days set that bar: a model that never runs on Sundays does not page every Monday.
+    """
+    lacking, lacked = ~recent.has_result(), ~reference.has_result()
+    week = rate(lacking, lacked, margin=0.25)
+    if week is None or week.high:
+        return week
+    bad_day = float(np.quantile([lacked[_latest(reference, day)].mean() for day in np.unique(reference.days)], 0.9))
+    latest = lacking[_latest(recent, int(recent.days[-1]))]
+    return Rate(week.recent, week.reference, bad_day < 0.5 and _far_above(latest, max(bad_day, 0.01), margin=0.5))
+
+
+def _latest(images: Images, day: int) -> slice:
+    """The fewest whole days up to `day` that hold 50 images, or all there are."""
+    stop = images.span(day, 1).stop
+    return images.span(day, day - int(images.days[max(0, stop - MIN_SAMPLE)]) + 1)
+
+
+def stuck(window: Images, reference: Images, findings: tuple[str, ...]) -> bool | None:
+    """Whether the latest outputs have been the same for longer than chance allows at the reference's rates."""
+    outputs, usual = (_answers(images, findings) for images in (window, reference))
+    if not len(outputs) or not len(usual):
+        return None
+    run = _runs(outputs)[-1]
+    if run < MIN_STUCK_RUN:
+        return False
+    same = (usual == outputs[-1]).all(axis=1)
+    # Runs that the reference itself had are not a fault, however unlikely: its cases may come in batches.
+    runs = _runs(usual)
+    longest = runs[same[np.cumsum(runs) - 1]].max(initial=0)
+    return bool(run > longest and run * math.log((same.sum() + 1) / (len(usual) + 2)) < math.log(STUCK_CHANCE))
+
+
+def _answers(images: Images, findings: tuple[str, ...]) -> NDArray[np.float32]:
+    outputs = images.outputs(findings)
+    return np.nan_to_num(outputs[~np.isnan(outputs).all(axis=1)], nan=np.inf)
+
+
+def _runs(rows: NDArray[np.float32]) -> NDArray[np.int64]:
+    """The lengths of the runs of equal rows."""
+    changes = np.flatnonzero((rows[1:] != rows[:-1]).any(axis=1)) + 1
+    return np.diff(changes, prepend=0, append=len(rows))
+
+
+def latest_version(images: Images) -> int | None:
+    """The code of the commonest `model_version` on the last day that has one."""
+    known = images.versions != MISSING
+    if not known.any():
+        return None
+    codes, counts = np.unique(images.versions[known & (images.days == images.days[known][-1])], return_counts=True)
+    return int(codes[counts.argmax()])
