@@ -146,7 +146,7 @@ class ModelConfig(Settings):
     operating_points: dict[str, float] = {}
     fields: dict[str, Literal["category", "number", "ignore"]] = {}
     images: ImagesConfig | None = None
-    sketch_threshold: float | None = Field(None, ge=0, le=1)
+    sketch_threshold: float | None = Field(None, ge=-1, le=1)
 
     @property
     def watched_fields(self) -> dict[str, FieldKind]:

@@ -15,7 +15,7 @@ from mmc_exporter.records.fields import FieldKind
 
 DecimalMark = Literal[".", ","]
 
-MAX_CATEGORY_LENGTH = 256
+MAX_TEXT_LENGTH = 256
 MAX_MAGNITUDE = 1e15  # squared distances between larger numbers would overflow float32
 OLDEST_AGE = 90.0
 
@@ -29,6 +29,7 @@ _AGE_UNITS_PER_YEAR = {"y": 1.0, "m": 12.0, "w": 365.25 / 7, "d": 365.25}
 _INVISIBLE = re.compile("[\x00\ufeff\u200b]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _WHOLE_NUMBER = re.compile(r"\+?(-?)0*([0-9]+?)(?:\.0+|,00?)?")
+_ROUNDED_ID = re.compile(r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+")
 _PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _GROUPED_NUMBER = re.compile(r"([+-]?[1-9][0-9]{0,2}([,. '’])[0-9]{3}(?:\2[0-9]{3})*)(?:(?!\2)[.,]([0-9]+))?")
 _AGE_PART = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?(y|m|w|d)(?:ears?|rs?|onths?|ons?|eeks?|ays?)? ?")
@@ -49,6 +50,12 @@ def clean_text(raw: object) -> str | None:
     return None if text.lower() in _MISSING else text
 
 
+def parse_image_id(raw: object) -> str | None:
+    """None also for an id that a spreadsheet has rounded to 1.23457E+11, which many images would share."""
+    text = clean_text(raw)
+    return None if text is None or len(text) > MAX_TEXT_LENGTH or _ROUNDED_ID.fullmatch(text) else text
+
+
 def parse_category(raw: object) -> str | None:
     """A category as it was typed. Several values are joined by backslashes, as DICOM does."""
     if isinstance(raw, bool):
@@ -56,7 +63,7 @@ def parse_category(raw: object) -> str | None:
     if _is_list(raw):
         raw = "\\".join(filter(None, map(clean_text, raw)))  # type: ignore[call-overload]
     text = clean_text(raw)
-    return text and text[:MAX_CATEGORY_LENGTH].rstrip()
+    return text and text[:MAX_TEXT_LENGTH].rstrip()
 
 
 @lru_cache(maxsize=65536)
@@ -144,7 +151,7 @@ def _ungroup(grouped: re.Match[str], decimal: DecimalMark | None) -> str:
 
 def _parse_age(raw: object, decimal: DecimalMark | None) -> float | None:
     """Years, from a number, DICOM's `042Y` or `018M`, an interval's `42 years 3 mons`, or a masked `90+`."""
-    text = (_first_value(raw) or "").lower()
+    text = re.sub(r"(?<=[a-z]) [0-9:.]{8,}$", "", (_first_value(raw) or "").lower())  # an interval's hours
     if text.replace(" ", "") in ("90+", ">89", ">=90", "89+"):
         return OLDEST_AGE
     if text and not _AGE_PART.sub("", text):
