@@ -44,8 +44,10 @@ def load_postgres(tables: Iterable[pa.Table], url: sa.URL, table: str) -> None:
     schema, tables = _with_schema(tables)
     name = sql.Identifier(table)
     columns = sql.SQL(", ").join(sql.Identifier(f.name) + sql.SQL(" " + _SQL_TYPES[f.type]) for f in schema)
+    login: dict[str, Any] = url.translate_connect_args(username="user", database="dbname") | dict(url.query)
+    login.setdefault("connect_timeout", 10)
     try:
-        with psycopg.connect(url.set(drivername="postgresql").render_as_string(hide_password=False)) as connection:
+        with psycopg.connect(**login) as connection:
             _drop_our_table(connection, table)
             connection.execute(sql.SQL("CREATE TABLE {} ({})").format(name, columns))
             connection.execute(sql.SQL("COMMENT ON TABLE {} IS {}").format(name, _OUR_MARK))
@@ -58,9 +60,7 @@ def load_postgres(tables: Iterable[pa.Table], url: sa.URL, table: str) -> None:
             connection.execute(sql.SQL("CREATE INDEX ON {} (acquired_at)").format(name))
             connection.execute(sql.SQL("ANALYZE {}").format(name))
     except psycopg.Error as error:
-        # libpq quotes a malformed URL back, password and all, in the errors that it raises before connecting.
-        from_server = error.sqlstate or isinstance(error, psycopg.OperationalError)
-        cause = str(error).splitlines()[0] if from_server else "the URL is not valid"
+        cause = str(error).splitlines()[0]
         raise ExporterError(
             f'The demo cannot load table "{table}": {cause}. Check the URL, and that its role may create tables.'
         ) from None
