@@ -1,4 +1,4 @@
-"""Wasserstein-1 distances on POT's network simplex: the solver of small problems, and the yardstick for the fast one."""
+"""Wasserstein-1 on POT's network simplex: the solver of small problems, and the yardstick for the fast one."""
 
 import os
 import sys
@@ -7,6 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 _OPTIMAL = 1
+
+
+def pairwise(a: NDArray, b: NDArray) -> NDArray[np.float64]:
+    """The Euclidean distances from each point of `a` to each of `b`, to nine digits or more."""
+    centre = b.mean(axis=0, dtype=np.float64)
+    x, y = a - centre, b - centre
+    x_norms, y_norms = np.einsum("ij,ij->i", x, x), np.einsum("ij,ij->i", y, y)
+    squares = x @ (-2 * y.T)
+    squares += x_norms[:, None]
+    squares += y_norms
+    # Between close points the product cancels, so those are subtracted directly.
+    close = squares <= (1e-6 * a.shape[1] * x_norms)[:, None]
+    for i in np.flatnonzero(close.any(axis=1)):
+        squares[i, close[i]] = np.square(b[close[i]] - a[i].astype(np.float64)).sum(axis=1)
+    return np.sqrt(squares, out=squares)
 
 
 def exact_distance(a: NDArray, b: NDArray, a_counts: NDArray | None = None, b_counts: NDArray | None = None) -> float:
@@ -18,9 +33,8 @@ def exact_distance(a: NDArray, b: NDArray, a_counts: NDArray | None = None, b_co
     for backend in ("PYTORCH", "JAX", "CUPY", "TENSORFLOW"):
         os.environ.setdefault(f"POT_BACKEND_DISABLE_{backend}", "1")
     import ot
-    from scipy.spatial.distance import cdist
 
-    cost = cdist(a, b)
+    cost = pairwise(a, b)
     # The simplex compares with fixed tolerances, so it gets costs of the order of 1.
     scale = cost.max()
     if scale == 0:

@@ -1,14 +1,23 @@
-"""The transport distances of a window's draws (equations 3 and 4)."""
+"""The transport distances of a window's draws (equations 3 and 4): Wasserstein-1 with Euclidean cost."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mmc_exporter.drift.auction import MAX_SIZE, auction, opening_prices
+from mmc_exporter.drift.costs import Costs, Points, locate
 from mmc_exporter.drift.exact import exact_distance
 
 __all__ = ["ExactTransport", "Transport", "exact_distance"]
 
 Rows = NDArray[np.int64]
 Distances = tuple[NDArray[np.float64], NDArray[np.float64]]
+
+# The first ε, as a share of the spacing: the mean distance from a column to its nearest bidder.
+_COLD_STEP = 0.3
+_WARM_STEP = 0.04
+_UNKNOWN = np.finfo(np.float32).min
 
 
 class ExactTransport:
@@ -25,5 +34,98 @@ class ExactTransport:
         return np.array(across), np.array(within)
 
 
-class Transport(ExactTransport):
-    """Distances against one reference; keeps whatever makes the next window cheaper."""
+@dataclass(frozen=True)
+class _Solution:
+    """What each bidder of a solved problem paid, to start a similar one from."""
+
+    prints: NDArray[np.uint64]
+    outlays: NDArray[np.float32]
+    spacing: float
+
+
+class Transport:
+    """Distances against one reference, within 1e-5 of the exact ones; keeps whatever makes the next window cheaper.
+
+    One thread may use it at a time.
+    """
+
+    def __init__(self, reference: NDArray[np.float32]) -> None:
+        self._costs = Costs(reference)
+        self._within: dict[tuple[int, int], float] = {}
+        self._solutions: dict[tuple[bool, int], _Solution] = {}
+
+    def distances(self, window: NDArray[np.float32], keys: NDArray[np.uint64], u: Rows, v: Rows, w: Rows) -> Distances:
+        """D(U, W') and D(U, V) for each draw.
+
+        `u` and `v` (draws, m) are rows of the reference, and `w` rows of `window` (n, d). Points are recognised by
+        their content, so `keys` are not needed.
+        """
+        reference, points = self._costs.reference, self._costs.points(window)
+        draws = range(len(u))
+        names = list(zip(*(reference.prints[rows].sum(axis=1).tolist() for rows in (u, v)), strict=True))
+        for draw in draws:
+            if names[draw] not in self._within:
+                self._within[names[draw]] = self._distance(reference, v[draw], u[draw], draw, len(u))
+        across = [self._distance(points, w[draw], u[draw], draw, len(u)) for draw in draws]
+        return np.array(across), np.array([self._within[name] for name in names])
+
+    def _distance(self, points: Points, rows: Rows, columns: Rows, draw: int, draws: int) -> float:
+        reference, m = self._costs.reference, len(rows)
+        if points.vectors.shape[1] == 1:
+            a, b = np.sort(points.vectors[rows, 0]), np.sort(reference.vectors[columns, 0])
+            return float(np.abs(a.astype(np.float64) - b).mean())
+        rows, row_counts, columns, column_counts = _surplus(
+            points.prints[rows], rows, reference.prints[columns], columns
+        )
+        size = int(row_counts.sum())
+        if size == 0:
+            return 0.0
+        distance = np.nan
+        # Many copies of few points make a small problem for POT, and a slow one for an auction.
+        if len(rows) * len(columns) > max(32**2, size**2 / 16) and size <= MAX_SIZE:
+            bidders, goods = np.sort(rows.repeat(row_counts)), np.sort(columns.repeat(column_counts))
+            distance = self._auction(points, bidders, goods, draw, draws)
+        if np.isnan(distance):
+            distance = exact_distance(points.vectors[rows], reference.vectors[columns], row_counts, column_counts)
+        return distance * size / m
+
+    def _auction(self, points: Points, rows: Rows, columns: Rows, draw: int, draws: int) -> float:
+        reference, unit = self._costs.reference, self._costs.unit
+        codes = self._costs.codes(points, rows, columns, draws - draw)
+        prints, within = points.prints[rows], points is reference
+        prices, step, spacing = self._opening(codes, prints, within, draw)
+        reach = (points.radii[rows].max() + reference.radii[columns].max()) / unit or 1.0
+        outlays = np.empty(len(rows), np.float32)
+        distance = auction(codes, points.vectors, rows, reference.vectors, columns, unit, reach, prices, step, outlays)
+        if not np.isnan(distance):
+            self._solutions[within, draw] = _Solution(prints, outlays - outlays.min(), spacing)
+        return distance * unit
+
+    def _opening(self, codes: NDArray, prints: NDArray, within: bool, draw: int) -> tuple[NDArray, float, float]:
+        """First prices and ε: from this draw of the last window, or else the draw before, if most bidders took part."""
+        prices = np.full(len(prints), _UNKNOWN)
+        for earlier in (draw, draw - 1):
+            if solution := self._solutions.get((within, earlier)):
+                places = locate(solution.prints, prints)
+                if np.mean(places >= 0) > 0.8:
+                    opening_prices(codes, np.where(places >= 0, solution.outlays[places], _UNKNOWN), prices)
+                    step = _WARM_STEP if earlier == draw else _COLD_STEP / 2
+                    return prices - prices.min(), step * solution.spacing, solution.spacing
+        opening_prices(codes, np.zeros(len(prints), np.float32), prices)
+        spacing = -float(prices.mean())
+        return prices - prices.min(), _COLD_STEP * spacing, spacing
+
+
+def _surplus(a_prints: NDArray, a: Rows, b_prints: NDArray, b: Rows) -> tuple[Rows, Rows, Rows, Rows]:
+    """The distinct points of which `a` has more than `b`, and how many more; then the same for `b`.
+
+    The cost is a metric, so a point that both sets hold may as well stay where it is.
+    """
+    prints = np.concatenate([a_prints, b_prints])
+    order = np.argsort(prints)
+    prints = prints[order]
+    starts = np.flatnonzero(np.concatenate([[True], prints[1:] != prints[:-1]]))
+    surplus = np.add.reduceat(np.where(order < len(a), 1, -1), starts)
+    in_a = np.minimum.reduceat(order, starts)[surplus > 0]
+    in_b = np.maximum.reduceat(order, starts)[surplus < 0] - len(a)
+    return a[in_a], surplus[surplus > 0], b[in_b], -surplus[surplus < 0]

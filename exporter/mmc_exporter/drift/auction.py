@@ -1,0 +1,195 @@
+"""Bertsekas's auction with ε-scaling, for the assignment of m points (bidders) to m others (columns).
+
+The matrix that it reads holds only lower bounds on the costs. A bidder keeps a shortlist of its cheapest columns and
+a bound on all the rest, which stays true because prices only rise. In the late rounds a bid wins only after its cost
+has been worked out in float64. So when the last round ends, each bidder truly pays within ε of its best choice
+(ε-complementary slackness), and the mean cost is within ε of the optimum, however poor the lower bounds were.
+
+Money is in whole ticks, shifted left so that a shortlist entry is one integer: cost | _EXACT | column.
+"""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from mmc_exporter.drift.shortlist import FLOOR, LANES, cheapest, decode
+
+TOLERANCE = 1e-5
+MAX_SIZE = _COLUMN = 0xFFFF
+_EXACT = 1 << 16
+_TICK = 1 << 17
+_REACH = 2.0**40  # ticks in the largest possible cost
+_NEVER = 1 << 62
+_SHRINK = 5  # of ε from round to round
+_CAREFUL_LIST = 24
+
+# Without reference counts, an array costs nothing to pass.
+_step = njit(nogil=True, error_model="numpy", forceinline=True, no_cpython_wrapper=True, _nrt=False)
+
+
+@njit(nogil=True, fastmath=True, no_cpython_wrapper=True, _nrt=False)
+def _exact_entry(point: NDArray, other: NDArray, column: int, ticks: float) -> np.int64:
+    total = 0.0
+    for k in range(len(point)):
+        difference = np.float64(point[k]) - np.float64(other[k])
+        total += difference * difference
+    return np.int64(np.sqrt(total) * ticks) * _TICK + _EXACT + column
+
+
+@_step
+def _best_two(entries: NDArray, count: int, prices: NDArray) -> tuple[int, int]:
+    best = second = _NEVER
+    for k in range(count):
+        value = entries[k] + prices[np.uint64(entries[k] & _COLUMN)]
+        second = min(second, max(best, value))
+        best = min(best, value)
+    return best, second
+
+
+@_step
+def _scan(codes: NDArray, rough: NDArray, mask: int, lanes: NDArray, entries: NDArray, ticks: float) -> tuple:
+    """Refill a shortlist from the lower bounds; return its length, and the bound on the other columns."""
+    third = cheapest(codes, rough, mask, lanes)
+    count = 0
+    for k in range(2 * LANES):
+        entries[np.uint64(count)] = (lanes[k] & mask) * LANES + k % LANES
+        count += lanes[k] < third
+    for k in range(count):
+        entries[k] += np.int64(decode(codes[np.uint64(entries[k])]) * ticks) * _TICK
+    bound = np.int32(third & ~mask).view(np.float32) * (1 - 2.0**-22) - FLOOR  # less float32's rounding
+    return count, np.int64(min(bound * ticks, 16 * _REACH)) * _TICK
+
+
+@_step
+def _scan_carefully(
+    codes: NDArray, prices: NDArray, entries: NDArray, point: NDArray, b: NDArray, columns: NDArray, ticks: float,
+    unit: float,
+) -> tuple:  # fmt: skip
+    """Refill a shortlist from exact costs, for when the lower bounds cannot tell the best columns apart."""
+    count, worst, bound, work = 0, 0, _NEVER, 4 * len(columns)
+    for j in range(len(columns)):
+        if np.int64(decode(codes[j]) * ticks) * _TICK + prices[j] >= bound:
+            continue
+        entry = _exact_entry(point, b[columns[j]], j, ticks / unit)
+        work += len(point) + 16
+        if entry + prices[j] >= bound:
+            continue
+        entries[worst] = entry
+        count = worst = min(count + 1, _CAREFUL_LIST)
+        if count == _CAREFUL_LIST:
+            bound = -1
+            for k in range(count):
+                value = (entries[k] + prices[entries[k] & _COLUMN]) & -_TICK
+                if value > bound:
+                    worst, bound = k, value
+    return count, bound, work
+
+
+@njit(nogil=True, cache=True, fastmath={"nnan", "nsz"})
+def opening_prices(codes: NDArray, outlays: NDArray, prices: NDArray) -> None:
+    """Raise `prices` to the least at which no bidder could pay less than its expected outlay (the c-transform)."""
+    for i in range(len(outlays)):
+        outlay, row = outlays[i], codes[i]
+        for j in range(len(prices)):
+            offer = outlay - decode(row[j])
+            prices[j] = offer if offer > prices[j] else prices[j]
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def auction(
+    codes: NDArray, a: NDArray, rows: NDArray, b: NDArray, columns: NDArray, unit: float, reach: float,
+    opening: NDArray, step: float, outlays: NDArray,
+) -> float:  # fmt: skip
+    """The mean cost of the best assignment of a[rows] to b[columns], within TOLERANCE; or NaN, on giving up.
+
+    `codes` (m, m padded to LANES) are lower bounds on the costs, and `reach` an upper bound on them all. Those, the
+    `opening` prices (0 or more), the first ε (`step`) and the result are in multiples of `unit`. `outlays` receives
+    each bidder's cost plus price. It gives up once it has worked for about as long as a network simplex would.
+    """
+    m = len(rows)
+    ticks = _REACH / reach
+    worth = 1 / (ticks * _TICK)
+    prices = np.empty(m, np.int64)
+    rough = np.empty(codes.shape[1], np.float32)
+    lanes = np.empty(2 * LANES, np.int32)
+    lists = np.empty((m, 2 * LANES + 8), np.int64)
+    counts, bounds = np.empty(m, np.int64), np.empty(m, np.int64)
+    owners, costs, queue = np.empty(m, np.int64), np.empty(m, np.int64), np.empty(m, np.int64)
+    for j in range(m):
+        prices[j] = np.int64(min(opening[j] * ticks, _REACH)) * _TICK
+        rough[j] = prices[j] * worth
+        counts[j] = bounds[j] = 0
+    for j in range(m, len(rough)):
+        rough[j] = np.inf
+    mask = 1
+    while (mask + 1) * LANES < m:
+        mask = 2 * mask + 1
+
+    epsilon = np.int64(min(max(step * ticks, 16.0), _REACH)) * _TICK
+    budget = (600 + a.shape[1]) * m * m + 10_000_000  # in steps of about one arithmetic operation
+    patience = 16 * m
+    exact = last = False
+    while True:
+        for j in range(m):
+            owners[j], queue[j] = -1, j
+        free, head, tail, bids, planned = m, 0, 0, 0, epsilon
+        # Earlier rounds only shape the prices, and a stale shortlist is good enough for that.
+        leeway = 0 if last else 4 * epsilon
+        while free:
+            i = queue[head]
+            head = head + 1 if head + 1 < m else 0
+            entries, scanned = lists[i], False
+            while True:
+                best, second = _best_two(entries, counts[i], prices)
+                j = best & _COLUMN
+                budget -= 100
+                if best > bounds[i] + leeway + epsilon // 2:
+                    if scanned:
+                        counts[i], bounds[i], work = _scan_carefully(
+                            codes[i], prices, entries, a[rows[i]], b, columns, ticks, unit
+                        )
+                        budget -= work
+                    else:
+                        counts[i], bounds[i] = _scan(codes[i], rough, mask, lanes, entries, ticks)
+                        budget -= m // 2
+                    scanned = True
+                elif exact and not best & _EXACT:
+                    k = 0
+                    while entries[k] & _COLUMN != j:
+                        k += 1
+                    entries[k] = _exact_entry(a[rows[i]], b[columns[j]], j, ticks / unit)
+                    budget -= a.shape[1]
+                else:
+                    break
+            costs[j] = (best & -_TICK) - prices[j]
+            prices[j] = (min(second, bounds[i] + leeway) & -_TICK) - costs[j] + epsilon
+            rough[j] = prices[j] * worth
+            if budget < 0 or prices[j] > 8 * _REACH * _TICK:
+                return np.nan
+            if owners[j] < 0:
+                free -= 1
+            else:
+                queue[tail] = owners[j]
+                tail = tail + 1 if tail + 1 < m else 0
+            owners[j] = i
+            bids += 1
+            if bids == patience:  # a price war: the prices are further off than this ε can mend
+                epsilon, bids = min(4 * epsilon, np.int64(_REACH) * _TICK), 0
+
+        mean = 0.0
+        for j in range(m):
+            mean += costs[j] / m
+            outlays[owners[j]] = (costs[j] + prices[j]) * worth
+        # The optimum is at least mean - ε. The tenth held back covers that, and the rounding to ticks.
+        enough = np.int64(0.9 * TOLERANCE * mean) & -_TICK
+        if last and epsilon <= enough and enough >= 16 * _TICK:
+            return mean * worth
+        if exact and enough < 16 * _TICK:
+            return np.nan
+        if epsilon > planned:
+            patience *= 2
+        epsilon = max(epsilon // _SHRINK & -_TICK, _TICK)
+        last = exact and epsilon < 2 * enough
+        if last:
+            epsilon = (enough - enough // 32) & -_TICK  # the mean still falls a little
+        exact = exact or epsilon < 1e-3 * mean or epsilon * worth < 2.0**-20 or epsilon == _TICK
