@@ -71,8 +71,8 @@ class _Document:
         if tab:
             return f"{self.path}, line {line}: YAML allows no tabs here. Use spaces."
         return (
-            f"{self.path}, line {line}: this is not valid YAML. Check the indentation and brackets, and put quotes "
-            "around a value that starts with * or holds a colon, a # or ${NAME}."
+            f"{self.path}, line {line}: this is not valid YAML. Check the indentation and brackets, retype any pasted "
+            "spaces, and put quotes around a value that starts with * or holds a colon, a # or ${NAME}."
         )
 
     def _convert(self, node: yaml.Node, keys: KeyPath) -> Any:
@@ -137,7 +137,7 @@ def _explain(detail: ErrorDetails) -> tuple[KeyPath, str]:
 
 
 def _suggest_key(keys: KeyPath) -> str:
-    section = {1: Config, 3: ModelConfig}.get(len(keys)) or _SECTIONS[keys[-2]]
+    section: type[Settings] = Config if len(keys) == 1 else ModelConfig if len(keys) == 3 else _SECTIONS[keys[-2]]
     typed = keys[-1].lower()
     for home, other in _HOMES.items():
         if other is not section and typed in _valid_keys(other):

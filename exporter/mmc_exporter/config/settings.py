@@ -184,7 +184,7 @@ class ModelConfig(Settings):
 
 class Config(Settings):
     timezone: ZoneInfo
-    store: Url = Field("mmc.db", validate_default=True)  # type: ignore[assignment]
+    store: Url = Field("mmc.db", validate_default=True)
     schedule: str = "0 7 * * *"
     models: dict[Annotated[str, AfterValidator(_model_name)], ModelConfig] = Field(min_length=1)
     dask_scheduler: str | None = None

@@ -26,6 +26,7 @@ _TRUTH_KEYS = {"true": "t", "yes": "t", "1": "t", "false": "f", "no": "f", "0": 
 _ZERO_MEANS_UNKNOWN = frozenset({"kvp", "xray_tube_current", "exposure_uas", "rows", "columns", "pixel_spacing"})
 _AGE_UNITS_PER_YEAR = {"y": 1.0, "m": 12.0, "w": 365.25 / 7, "d": 365.25}
 
+_ASCII_FORMS = str.maketrans("０１２３４５６７８９．，－−", "0123456789.,--")
 _INVISIBLE = re.compile("[\x00\ufeff\u200b]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _WHOLE_NUMBER = re.compile(r"\+?(-?)0*([0-9]+?)(?:\.0+|,00?)?")
@@ -73,7 +74,7 @@ def category_key(text: str) -> str:
     Only a zero fraction is dropped, since versions 1.1 and 1.10 differ. False is "f" rather than "0", so that the
     sex F keeps its letter while `false`, `f` and `0` still meet.
     """
-    key = " ".join(unicodedata.normalize("NFC", text.casefold()).split())
+    key = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     if whole := _WHOLE_NUMBER.fullmatch(key):
         key = "0" if whole[2] == "0" else whole[1] + whole[2]
     return _TRUTH_KEYS.get(key, key)
@@ -84,7 +85,7 @@ def parse_number(raw: object, decimal: DecimalMark | None = None) -> float | Non
     text = _first_value(raw)
     if text is None:
         return None
-    text = " ".join(text.replace("−", "-").split())
+    text = " ".join(text.translate(_ASCII_FORMS).split())
     if grouped := _GROUPED_NUMBER.fullmatch(text):
         text = _ungroup(grouped, decimal)
     text = text.replace(",", ".")

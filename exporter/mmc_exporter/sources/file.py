@@ -117,7 +117,8 @@ class FileTable:
                 raise ExporterError(f'{place}: the text is not UTF-8. Save the file as "CSV UTF-8".') from None
             raise ExporterError(
                 f"{place}: cannot be read as CSV or Parquet. Check that the file is complete, that its quotes are "
-                "closed, and that no row has more cells than the header."
+                "closed, that it does not mix Windows and Unix line endings, and that no row has more cells than "
+                "the header."
             ) from None
 
 

@@ -1,5 +1,6 @@
 """CSV and Parquet, each presented to DuckDB as a view `source` of `_row` and the used columns under our names."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from duckdb import DuckDBPyConnection
@@ -11,7 +12,7 @@ from mmc_exporter.records.values import DecimalMark
 from mmc_exporter.sources.layout import Layout, match_columns
 from mmc_exporter.sources.table import VECTOR_CUT, VECTOR_TEXT_CUT, quoted
 
-Opened = tuple[Layout, dict[str, DecimalMark]]
+Opened = tuple[Layout, Mapping[str, DecimalMark]]
 
 _TITLE_ROWS = 50
 _CSV_OPTIONS = """header = false, all_varchar = true, null_padding = true, parallel = false, hive_partitioning = false,
@@ -39,6 +40,8 @@ def open_csv(database: DuckDBPyConnection, path: str, subject: str, fields: Mapp
         raise ExporterError(f"{subject} is empty. It needs a header row with {IMAGE_ID} and {ACQUIRED_AT}.")
     header_row = max(range(len(top_rows)), key=lambda row: _likeness_to_header(top_rows[row]))
     header = top_rows[header_row]
+    if len(columns) == 1 and any(re.search("[,;|\t]", cells[0]) for cells in top_rows):
+        raise ExporterError(f"{subject}: its rows cannot be split into cells. Look for a stray or unclosed quote.")
     layout = match_columns(list(filter(None, header)), fields, subject)
 
     selected = [
@@ -73,27 +76,28 @@ def _decimal_marks(database: DuckDBPyConnection, columns: Mapping[str, str], sub
     if not database.sql(f"SELECT 1 FROM source WHERE {with_comma} LIMIT 1").fetchall():
         return {}
     shown: dict[str, set[DecimalMark]] = {}
-    in_doubt = set()
+    unclear: dict[str, tuple[bool, bool]] = {}
     for name in columns:
-        [(comma, point, doubt)] = database.execute(
+        [(comma, point, unclear_comma, any_unclear)] = database.execute(
             f"""SELECT bool_or(NOT unclear AND regexp_full_match(value, ?)),
-                       bool_or(NOT unclear AND regexp_full_match(value, ?)), bool_or(unclear AND contains(value, ','))
+                       bool_or(NOT unclear AND regexp_full_match(value, ?)),
+                       bool_or(unclear AND contains(value, ',')), bool_or(unclear)
                 FROM (SELECT trim({quoted(name)}) AS value, regexp_full_match(value, ?) AS unclear FROM source)""",
             [_DECIMAL[","], _DECIMAL["."], _EITHER_WAY],
         ).fetchall()
         evidence: dict[DecimalMark, bool] = {",": comma, ".": point}
         shown[name] = {mark for mark, seen in evidence.items() if seen}
-        if doubt:
-            in_doubt.add(name)
+        unclear[name] = unclear_comma, any_unclear
     marks: dict[str, DecimalMark] = {}
     for name, spelling in columns.items():
         candidates = shown[name] or set().union(*shown.values())
+        unclear_comma, any_unclear = unclear[name]
         if len(candidates) == 1:
             [marks[name]] = candidates
-        elif name in in_doubt:
+        elif unclear_comma or (any_unclear and candidates):
             raise ExporterError(
-                f"{subject}: column {spelling} has a number such as 1,234, whose comma could mark decimals or "
-                "thousands. Write 1.234 or 1234."
+                f"{subject}: column {spelling} has a number such as 1,234 or 1.234, whose mark could be for decimals "
+                "or for thousands. Use a decimal point throughout the file, and no thousands separator."
             )
     return marks
 

@@ -93,7 +93,8 @@ class Source:
         if self._mostly_untimed:
             raise ExporterError(
                 f"column {self.layout.used[ACQUIRED_AT]}: most rows have no usable time. "
-                "Give a timestamp or a date, or text such as 2020-03-10 14:30:00 or 20200310."
+                "Give a timestamp or a date, or text such as 2020-03-10 14:30:00 or 20200310, "
+                "and not a count of days or seconds."
             )
 
 
