@@ -71,12 +71,12 @@ def examine(
         return np.column_stack([next(draws) for _ in FINDINGS])
 
     pandemic = level["case_mix"]
-    viral = chance(1 - 0.5**pandemic)
+    viral = chance(1 - 0.8**pandemic)
     age = np.clip(_AGE[room] + 15 * level["older_patients"] + winter + 15 * next(normal), 18, 99).round()
     male, build = chance(0.52), next(normal)
     sickness = _SICKNESS[room] + (age - 58) / 60 + 0.08 * winter + 0.8 * viral + 0.7 * next(normal)
 
-    bedside = chance(expit(logit(_BEDSIDE[room]) + 2.6 * pandemic + 0.08 * winter))
+    bedside = chance(expit(logit(_BEDSIDE[room]) + 1.4 * pandemic + 0.08 * winter))
     mobile = chance(0.8) & bedside
     scanner = 2 * mobile + ~chance(np.where(mobile, _FIRST_MOBILE[room], _FIRST_FIXED[room]))
     scanner[chance(level["new_scanner"])] = _NEW_SCANNER

@@ -76,7 +76,7 @@ def simulate(site: Site) -> Iterator[pa.Table]:
 def demo_site(scale: Literal["small", "paper"], last_day: date) -> Site:
     """A pandemic fills Emergency and is not over on `last_day`. The Operating Room closes for some weeks."""
     if scale == "small":
-        days, per_day, dimensions, outbreak, strength = 230, 40, 32, 150, 1.0
+        days, per_day, dimensions, outbreak, strength = 230, 40, 32, 150, 0.9
     else:
         days, per_day, dimensions, outbreak, strength = REFERENCE_DAYS + 548, 162, 1024, 161, 0.5
     incidents = (
