@@ -258,7 +258,8 @@ def _search(
         for member in range(members):
             if shared[image, member] < least or (shared[image, member] == least and spare == 0):
                 continue
-            spare -= shared[image, member] == least
+            if shared[image, member] == least:
+                spare -= 1
             cosine = 0.0
             for k in range(library.shape[1]):
                 cosine += np.float64(whitened[image, k]) * library[member, k]
