@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
 from mmc_exporter.drift import costs, transport
-from mmc_exporter.drift.shortlist import FLOOR
+from mmc_exporter.drift.simd import FLOOR
 from mmc_exporter.drift.transport import ExactTransport, Transport, exact_distance
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from mmc_exporter.drift.shortlist import FLOOR, LANES, cheapest, decode
+from mmc_exporter.drift.simd import FLOOR, LANES, cheapest, decode, prefetch
 
 TOLERANCE = 1e-5
 MAX_SIZE = _COLUMN = 0xFFFF
@@ -47,9 +47,11 @@ def _best_two(entries: NDArray, count: int, prices: NDArray) -> tuple[int, int]:
 
 
 @_step
-def _scan(codes: NDArray, rough: NDArray, mask: int, lanes: NDArray, entries: NDArray, ticks: float) -> tuple:
+def _scan(
+    codes: NDArray, upcoming: NDArray, rough: NDArray, mask: int, lanes: NDArray, entries: NDArray, ticks: float
+) -> tuple:
     """Refill a shortlist from the lower bounds; return its length, and the bound on the other columns."""
-    third = cheapest(codes, rough, mask, lanes)
+    third = cheapest(codes, upcoming, rough, mask, lanes)
     count = 0
     for k in range(2 * LANES):
         entries[np.uint64(count)] = (lanes[k] & mask) * LANES + k % LANES
@@ -114,7 +116,7 @@ def auction(
     lanes = np.empty(2 * LANES, np.int32)
     lists = np.empty((m, 2 * LANES + 8), np.int64)
     counts, bounds = np.empty(m, np.int64), np.empty(m, np.int64)
-    owners, costs, queue = np.empty(m, np.int64), np.empty(m, np.int64), np.empty(m, np.int64)
+    owners, costs = np.empty(m, np.int64), np.empty(m, np.int64)
     for j in range(m):
         prices[j] = np.int64(min(opening[j] * ticks, _REACH)) * _TICK
         rough[j] = prices[j] * worth
@@ -124,6 +126,8 @@ def auction(
     mask = 1
     while (mask + 1) * LANES < m:
         mask = 2 * mask + 1
+    ring = (mask + 1) * LANES - 1
+    ready, stale = np.empty(ring + 1, np.int32), np.empty(ring + 1, np.int32)  # two queues of bidders
 
     epsilon = np.int64(min(max(step * ticks, 16.0), _REACH)) * _TICK
     budget = (600 + a.shape[1]) * m * m + 10_000_000  # in steps of about one arithmetic operation
@@ -131,29 +135,36 @@ def auction(
     exact = last = False
     while True:
         for j in range(m):
-            owners[j], queue[j] = -1, j
-        free, head, tail, bids, planned = m, 0, 0, 0, epsilon
+            owners[j], ready[j] = -1, j
+        ready_head, ready_tail, stale_head, stale_tail, bids, planned = 0, m, 0, 0, 0, epsilon
         # Earlier rounds only shape the prices, and a stale shortlist is good enough for that.
         leeway = 0 if last else 4 * epsilon
-        while free:
-            i = queue[head]
-            head = head + 1 if head + 1 < m else 0
-            entries, scanned = lists[i], False
+        while ready_head < ready_tail or stale_head < stale_tail:
+            # Bidders whose shortlists have run out wait their turn, so that each scan knows the next one's row.
+            scanned = ready_head == ready_tail
+            if scanned:
+                i = stale[stale_head & ring]
+                stale_head += 1
+                upcoming = stale[stale_head & ring] if stale_head < stale_tail else i
+                counts[i], bounds[i] = _scan(codes[i], codes[upcoming], rough, mask, lanes, lists[i], ticks)
+                budget -= m // 2
+            else:
+                i = ready[ready_head & ring]
+                ready_head += 1
+                if ready_head < ready_tail:
+                    prefetch(lists[ready[ready_head & ring]])
+            entries = lists[i]
             while True:
                 best, second = _best_two(entries, counts[i], prices)
                 j = best & _COLUMN
                 budget -= 100
-                if best > bounds[i] + leeway + epsilon // 2:
-                    if scanned:
-                        counts[i], bounds[i], work = _scan_carefully(
-                            codes[i], prices, entries, a[rows[i]], b, columns, ticks, unit
-                        )
-                        budget -= work
-                    else:
-                        counts[i], bounds[i] = _scan(codes[i], rough, mask, lanes, entries, ticks)
-                        budget -= m // 2
-                    scanned = True
-                elif exact and not best & _EXACT:
+                outbid = best > bounds[i] + leeway + epsilon // 2
+                if outbid and scanned:
+                    counts[i], bounds[i], work = _scan_carefully(
+                        codes[i], prices, entries, a[rows[i]], b, columns, ticks, unit
+                    )
+                    budget -= work
+                elif exact and not outbid and not best & _EXACT:
                     k = 0
                     while entries[k] & _COLUMN != j:
                         k += 1
@@ -161,16 +172,17 @@ def auction(
                     budget -= a.shape[1]
                 else:
                     break
+            if outbid:
+                stale[stale_tail & ring] = i
+                stale_tail += 1
+                continue
             costs[j] = (best & -_TICK) - prices[j]
             prices[j] = (min(second, bounds[i] + leeway) & -_TICK) - costs[j] + epsilon
             rough[j] = prices[j] * worth
             if budget < 0 or prices[j] > 8 * _REACH * _TICK:
                 return np.nan
-            if owners[j] < 0:
-                free -= 1
-            else:
-                queue[tail] = owners[j]
-                tail = tail + 1 if tail + 1 < m else 0
+            ready[ready_tail & ring] = owners[j]
+            ready_tail += owners[j] >= 0
             owners[j] = i
             bids += 1
             if bids == patience:  # a price war: the prices are further off than this ε can mend

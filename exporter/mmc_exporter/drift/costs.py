@@ -1,5 +1,6 @@
 """Lower bounds on the distances from a draw's points to reference points, as the codes that the auction reads."""
 
+import math
 import threading
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
@@ -8,11 +9,10 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from mmc_exporter.drift.exact import pairwise
-from mmc_exporter.drift.shortlist import LANES, encode
+from mmc_exporter.drift.simd import LANES, TILE_ROWS, encode_tile
 
-_FEW_DIMENSIONS = 16  # up to here, working a distance out is as cheap as looking it up
-_BLOCK = 512
+_FEW_DIMENSIONS = 24  # up to here, working a distance out is as cheap as looking it up
+_BLOCK = TILE_ROWS * LANES
 _REFERENCE_TABLE_CELLS = 256_000_000
 _WINDOW_TABLE_CELLS = 100_000_000
 
@@ -40,7 +40,7 @@ def locate(known: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> NDArray[np.
 
 
 class Costs:
-    """Builds each draw's matrix: from differences, from a matrix product, or from tables that all draws share."""
+    """Builds each draw's matrix: afresh, or from tables that all draws share."""
 
     def __init__(self, reference: NDArray[np.float32]) -> None:
         sample = reference[:: len(reference) // 256 + 1]
@@ -49,11 +49,10 @@ class Costs:
         radii = self.reference.radii
         # A power of two scales without rounding. This one puts the reference's distances in the codes' range.
         self.unit = float(2 ** np.ceil(np.log2(max(radii.mean(), radii.max() / 128) or 1)))
-        self._precision = _precision(sample, self._centre)
         self._codes = np.empty(0, np.uint16)
         self._reference_table: NDArray[np.uint16] | None = None
         self._cells_computed = 0
-        self._window_table = np.empty((0, len(reference)), np.uint16)
+        self._window_table = np.empty((0, 0), np.uint16)
         self._window_prints = np.empty(0, np.uint64)
         self._tabled: Points | None = None
         self._reference_slots = self._window_slots = np.empty(0, np.int64)
@@ -70,18 +69,16 @@ class Costs:
     def codes(self, points: Points, rows: NDArray, columns: NDArray, draws: int) -> NDArray[np.uint16]:
         """The matrix from points[rows] to reference[columns], valid until the next call; `draws` such are expected."""
         m = len(rows)
-        width = -(-m // LANES) * LANES
+        width = _padded(m)
         if len(self._codes) < m * width:
             self._codes = np.zeros(width * width, np.uint16)
         codes = self._codes[: m * width].reshape(m, width)
-        reference = self.reference.vectors
-        if reference.shape[1] <= _FEW_DIMENSIONS:
-            _from_differences(self._scaled(points.vectors[rows]), self._scaled(reference[columns]).T.copy(), codes)
-        elif not self._look_up(points, rows, columns.astype(np.uint32), draws, codes):
-            self._from_products(points.vectors, rows, self._centred(reference, columns), codes, np.arange(m))
+        if points.vectors.shape[1] <= _FEW_DIMENSIONS or not self._look_up(points, rows, columns, draws, codes):
+            self._compute(points, rows, self._packed(self.reference, columns, LANES), codes, np.arange(m))
         return codes
 
     def _look_up(self, points: Points, rows: NDArray, columns: NDArray, draws: int, codes: NDArray) -> bool:
+        columns = columns.astype(np.uint32)
         if points is self.reference:
             if (table := self._table_of_reference(len(rows) ** 2, draws)) is not None:
                 _gather(table, rows, columns, codes)
@@ -95,21 +92,19 @@ class Costs:
 
     def _table_of_reference(self, cells: int, draws: int) -> NDArray[np.uint16] | None:
         """All distances within the reference, from the moment that doing without them would have cost more."""
-        vectors = self.reference.vectors
-        size = len(vectors)
+        size = len(self.reference.prints)
         if self._reference_table is not None or size**2 > _REFERENCE_TABLE_CELLS:
             return self._reference_table
         key = self.reference.prints.tobytes()
         with _building:
             table = _reference_tables.get(key)
             if table is None and self._cells_computed + draws * cells > size**2 / 2:
-                table = np.empty((size, size), np.uint16)
-                centred, norms = self._centred(vectors, np.arange(size))
+                table, rows = np.empty((size, _padded(size)), np.uint16), np.arange(size)
+                columns = self._packed(self.reference, rows, LANES)
                 for start in range(0, size, _BLOCK):
-                    block, rest = slice(start, start + _BLOCK), slice(start + _BLOCK, None)
-                    products = centred[block] @ centred[start:].T
-                    _encode(products, norms[block], norms[start:], table, np.arange(size)[block], start)
-                    table[rest, block] = table[block, rest].T
+                    block = rows[start : start + _BLOCK]
+                    self._compute(self.reference, block, columns[start // LANES :], table, block, start)
+                    _mirror(table, start)
                 _reference_tables[key] = table
         self._cells_computed += cells
         self._reference_table = table
@@ -129,45 +124,34 @@ class Costs:
         if needed > len(self._window_table):
             # Pages take memory only once written, so room to grow is free.
             capacity = min(2 * needed, _WINDOW_TABLE_CELLS // size)
-            self._window_table = np.empty((capacity, size), np.uint16)
+            self._window_table = np.empty((capacity, _padded(size)), np.uint16)
             self._window_prints = np.zeros(capacity, np.uint64)
             slots[:], new = -1, np.flatnonzero(in_reference < 0)
         if len(new):
             slots[new] = np.setdiff1d(np.arange(len(self._window_table)), slots)[: len(new)]
-            centred = self._centred(self.reference.vectors, np.arange(size))
-            self._from_products(window.vectors, new, centred, self._window_table, slots[new])
+            columns = self._packed(self.reference, np.arange(size), LANES)
+            self._compute(window, new, columns, self._window_table, slots[new])
             self._window_prints[slots[new]] = window.prints[new]
         self._tabled, self._reference_slots, self._window_slots = window, in_reference, slots
         return True
 
-    def _from_products(self, vectors: NDArray, rows: NDArray, columns: tuple, out: NDArray, slots: NDArray) -> None:
-        for start in range(0, len(rows), _BLOCK):
-            centred, norms = self._centred(vectors, rows[start : start + _BLOCK])
-            _encode(centred @ columns[0].T, norms, columns[1], out, slots[start : start + _BLOCK], 0)
+    def _packed(self, points: Points, rows: NDArray, group: int) -> NDArray[np.float32]:
+        """The points in units, as (groups, d, group); the last one is repeated to fill its group."""
+        shape = -(-len(rows) // group), points.vectors.shape[1], group
+        # Vector loads are fastest from the start of a cache line.
+        memory = np.empty(math.prod(shape) + 16, np.float32)
+        packed = memory[-memory.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)
+        _pack(points.vectors, rows, 1 / self.unit, packed)
+        return packed
 
-    def _scaled(self, vectors: NDArray) -> NDArray[np.float32]:
-        # Clipping keeps the squares finite, and can only shorten a distance.
-        return np.clip(vectors / np.float64(self.unit), -1e18, 1e18).astype(np.float32)
-
-    def _centred(self, vectors: NDArray, rows: NDArray) -> tuple[NDArray, NDArray]:
-        """The centred vectors, and their squared norms less all that rounding can add to |x|² + |y|² - 2x·y."""
-        centred = np.empty((len(rows), vectors.shape[1]), self._precision)
-        norms = np.empty(len(rows), self._precision)
-        _centre(vectors, rows, self._centre, 1 / self.unit, 1 - _rounding(centred), centred, norms)
-        return centred, norms
+    def _compute(
+        self, points: Points, rows: NDArray, columns: NDArray, out: NDArray, slots: NDArray, start: int = 0
+    ) -> None:
+        _fill(self._packed(points, rows, TILE_ROWS), columns, out, slots * out.shape[1] + start)
 
 
-def _rounding(vectors: NDArray) -> float:
-    """The worst error of a squared distance taken from products, as a share of the two squared norms."""
-    return 1.01 * (vectors.shape[1] + 16) * float(np.finfo(vectors.dtype).eps) / 2
-
-
-def _precision(sample: NDArray, centre: NDArray) -> type:
-    """float32, unless its products would blur a point's neighbours, as in tight clusters far apart."""
-    distances = pairwise(sample, sample)
-    nearest = np.where(distances > 0, distances, np.inf).min(axis=1)
-    blurred = nearest**2 < 200 * _rounding(sample) * np.square(sample - centre).sum(axis=1)
-    return np.float64 if blurred.mean() > 0.1 else np.float32
+def _padded(size: int) -> int:
+    return -(-size // LANES) * LANES
 
 
 @njit(nogil=True, cache=True, fastmath={"reassoc"})
@@ -186,49 +170,42 @@ def _survey(vectors: NDArray, centre: NDArray, prints: NDArray, radii: NDArray) 
         prints[i], radii[i] = fingerprint ^ fingerprint >> np.uint64(31), np.sqrt(square)
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc"})
-def _centre(
-    vectors: NDArray, rows: NDArray, centre: NDArray, scale: float, shrink: float, out: NDArray, norms: NDArray
-) -> None:
-    for i in range(len(rows)):
-        vector, square = vectors[rows[i]], 0.0
-        for k in range(len(vector)):
-            value = min(max((vector[k] - centre[k]) * scale, -1e6), 1e6)
-            out[i, k] = value
-            square += value * value
-        norms[i] = square * shrink
+@njit(nogil=True, cache=True)
+def _pack(vectors: NDArray, rows: NDArray, scale: float, out: NDArray) -> None:
+    groups, dimensions, group = out.shape
+    for g in range(groups):
+        for first in range(0, dimensions, 64):  # a part at a time, which stays in the cache
+            for member in range(group):
+                vector = vectors[rows[min(g * group + member, len(rows) - 1)]]
+                for k in range(np.uint64(first), np.uint64(min(first + 64, dimensions))):
+                    # Clipping keeps the values finite, and only shortens distances. Values too small for any code
+                    # to notice are dropped, since their squares would be denormal, and slow.
+                    value = min(max(vector[k] * scale, -1e18), 1e18)
+                    out[g, k, member] = value if abs(value) > 2.0**-40 else 0.0
 
 
-@njit(nogil=True, cache=True, fastmath={"nnan", "nsz"})
-def _encode(products: NDArray, norms: NDArray, others: NDArray, out: NDArray, slots: NDArray, start: int) -> None:
-    for i in range(len(products)):
-        norm, product, row = norms[i], products[i], out[slots[i], start:]
-        for j in range(len(product)):
-            square = np.float32(norm + others[j] - (product[j] + product[j]))
-            row[j] = encode(np.sqrt(max(square, np.float32(0))) * np.float32(1 - 2.0**-21))
+@njit(nogil=True, cache=True)
+def _fill(a: NDArray, b: NDArray, out: NDArray, starts: NDArray) -> None:
+    """Write the codes from each packed point of `a` to all of `b`, from its flat index in `starts` on."""
+    dimensions = a.shape[1]
+    shrink = np.float32(1 - (dimensions + 16) * 2.0**-24)  # twice the most that rounding can add
+    places = np.empty(TILE_ROWS, np.int64)
+    # Long vectors are reused while they are in the cache. With short ones, it pays more to write in order.
+    together = min(dimensions // 32 + 1, 16)
+    for first in range(0, len(a), together):
+        for panel in range(len(b)):
+            for tile in range(first, min(first + together, len(a))):
+                for row in range(TILE_ROWS):
+                    places[row] = starts[min(tile * TILE_ROWS + row, len(starts) - 1)] + panel * LANES
+                encode_tile(a[tile], b[panel], shrink, out, places)
 
 
-@njit(nogil=True, cache=True, fastmath={"contract", "nnan"})
-def _from_differences(a: NDArray, b: NDArray, out: NDArray) -> None:
-    """`a` is (m, d) and `b` is (d, m)."""
-    dimensions, m = b.shape
-    squares = np.empty(m, np.float32)
-    for i in range(m):
-        for j in range(m):
-            squares[j] = 0
-        for k in range(0, dimensions - 3, 4):
-            p, q, r, s = a[i, k], a[i, k + 1], a[i, k + 2], a[i, k + 3]
-            ps, qs, rs, ss = b[k], b[k + 1], b[k + 2], b[k + 3]
-            for j in range(m):
-                e, f, g, h = p - ps[j], q - qs[j], r - rs[j], s - ss[j]
-                squares[j] = squares[j] + e * e + f * f + g * g + h * h
-        for k in range(dimensions - dimensions % 4, dimensions):
-            p, ps = a[i, k], b[k]
-            for j in range(m):
-                squares[j] += (p - ps[j]) * (p - ps[j])
-        row = out[i]
-        for j in range(m):
-            row[j] = encode(np.sqrt(squares[j]) * np.float32(1 - 2.0**-19))
+@njit(nogil=True, cache=True)
+def _mirror(table: NDArray, start: int) -> None:
+    """Copy a block of rows of a symmetric table to its columns."""
+    for j in range(np.uint64(start + _BLOCK), np.uint64(len(table))):
+        for i in range(np.uint64(start), np.uint64(start + _BLOCK)):
+            table[j, i] = table[i, j]
 
 
 @njit(nogil=True, cache=True)

@@ -15,7 +15,7 @@ Rows = NDArray[np.int64]
 Distances = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 # The first ε, as a share of the spacing: the mean distance from a column to its nearest bidder.
-_COLD_STEP = 0.3
+_COLD_STEP = 0.25
 _WARM_STEP = 0.04
 _UNKNOWN = np.finfo(np.float32).min
 
