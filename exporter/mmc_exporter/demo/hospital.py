@@ -78,7 +78,7 @@ def demo_site(scale: Literal["small", "paper"], last_day: date) -> Site:
     if scale == "small":
         days, per_day, dimensions, outbreak, strength = 230, 40, 32, 150, 0.9
     else:
-        days, per_day, dimensions, outbreak, strength = REFERENCE_DAYS + 548, 162, 1024, 161, 0.5
+        days, per_day, dimensions, outbreak, strength = REFERENCE_DAYS + 548, 162, 1024, 161, 0.45
     incidents = (
         Incident("case_mix", outbreak, point_of_care="Emergency", strength=strength, ramp_days=10),
         Incident("point_of_care_mix", outbreak, strength=0.35, ramp_days=10),
