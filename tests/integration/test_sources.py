@@ -407,3 +407,18 @@ def test_no_read_is_open_while_a_chunk_is_in_use(url):
         chunks = source.read(DAY, DAY)
         assert len(next(chunks)) == 1
         assert wait_for(lambda: not execute(url, sessions), 5)
+
+
+@pytest.mark.full
+def test_a_file_larger_than_the_memory_limit_is_read_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr("mmc_exporter.sources.file.MEMORY_LIMIT", "150MB")
+    vectors = np.random.default_rng(0).random((50_000, 1024), dtype=np.float32)
+    columns = {
+        "image_id": np.arange(len(vectors)),
+        "acquired_at": np.datetime64(DAY) + np.arange(len(vectors)) % 100,
+        "embedding": pa.FixedSizeListArray.from_arrays(vectors.ravel(), 1024),
+    }
+    pq.write_table(pa.table(columns), tmp_path / "rows.parquet", use_dictionary=False)
+    records, _ = read(file=tmp_path / "rows.parquet")
+    assert len(records) == len(vectors)
+    assert all(np.array_equal(record.embedding, vectors[int(record.image_id)]) for record in records)

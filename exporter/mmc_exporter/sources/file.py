@@ -22,6 +22,7 @@ from mmc_exporter.records.values import AmbiguousError
 from mmc_exporter.sources.formats import open_csv, open_parquet
 from mmc_exporter.sources.table import Rows, TimeCensus, quoted
 
+MEMORY_LIMIT = "1GB"
 _NO_DAY = 0
 
 
@@ -31,17 +32,18 @@ class FileTable:
     def __init__(self, path: Path, fields: Mapping[str, FieldKind], zone: ZoneInfo) -> None:
         self._path = path
         with ExitStack() as resources, self._explaining():
-            self._version = self._current_version()
+            before = path.stat()
             with path.open("rb") as file:
-                self._is_parquet = file.read(4) == b"PAR1"
+                opener = open_parquet if file.read(4) == b"PAR1" else open_csv
             self._database = resources.enter_context(_private_database())
-            opener = open_parquet if self._is_parquet else open_csv
             self.layout, self.decimal_marks = opener(self._database, glob.escape(str(path)), path.name, fields)
+            after = path.stat()
+            if (after.st_mtime_ns, after.st_size) != (before.st_mtime_ns, before.st_size):
+                raise SourceDownError(f"{path} changed while it was being read. Run again once it is complete.")
             times = self._database.sql(f"SELECT _row, {ACQUIRED_AT} FROM source ORDER BY _row").to_arrow_table()
             self._row_numbers = times["_row"].to_numpy()
             self._moments = self._parse_times(times[ACQUIRED_AT].to_pylist(), zone)
             self._days = np.array([m.day.toordinal() if m else _NO_DAY for m in self._moments], dtype=np.int64)
-            self._raise_if_rewritten()
             self._resources = resources.pop_all()
 
     def daily_counts(self, first: date, last: date) -> dict[date, int]:
@@ -57,8 +59,6 @@ class FileTable:
                 f"SELECT {', '.join(map(quoted, self.layout.used))} FROM source "
                 f"WHERE _row BETWEEN {numbers[0]} AND {numbers[-1]} AND _row IN (FROM wanted) ORDER BY _row"
             ).to_arrow_table()
-            if self._is_parquet:  # a CSV file was copied whole
-                self._raise_if_rewritten()
         columns = {name: _values(name, table[name]) for name in self.layout.used}
         return Rows([moment for position in positions.tolist() if (moment := self._moments[position])], columns)
 
@@ -93,14 +93,6 @@ class FileTable:
                 continue
         return list(map(distinct.get, texts))
 
-    def _current_version(self) -> tuple[int, int]:
-        status = self._path.stat()
-        return status.st_mtime_ns, status.st_size
-
-    def _raise_if_rewritten(self) -> None:
-        if self._current_version() != self._version:
-            raise SourceDownError(f"{self._path} changed while it was being read. Run again once it is complete.")
-
     @contextmanager
     def _explaining(self) -> Iterator[None]:
         """DuckDB's own messages quote whole rows, so only a line number is taken from them."""
@@ -130,11 +122,14 @@ def _private_database() -> Iterator[duckdb.DuckDBPyConnection]:
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "temp_directory": folder,
-            "memory_limit": "2GB",
-            "threads": 2,
+            "memory_limit": MEMORY_LIMIT,
+            "threads": 1,
         }
         with duckdb.connect(config=settings) as database:
             database.execute("SET enable_progress_bar = false")
+            # A row group must fit in memory, and the usual 122,880 embeddings do not.
+            database.execute("SET disable_parquet_prefetching = true")
+            database.execute("ATTACH ':memory:' AS scratch (ROW_GROUP_SIZE 4096); USE scratch")
             yield database
 
 

@@ -1,4 +1,7 @@
-"""CSV and Parquet, each presented to DuckDB as a view `source` of `_row` and the used columns under our names."""
+"""CSV and Parquet, each presented to DuckDB as a view `source` of `_row` and the used columns under our names.
+
+The columns are copied once, since a file in any order would otherwise be scanned again for every chunk.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -22,17 +25,16 @@ _DECIMAL = {",": r"[+-]?[\d.]*,\d+([eE][+-]?\d+)?", ".": r"[+-]?(\d*|[\d,]*,\d{3
 
 
 def open_parquet(database: DuckDBPyConnection, path: str, subject: str, fields: Mapping[str, FieldKind]) -> Opened:
-    reader = f"read_parquet({_literal(path)}, file_row_number = true, hive_partitioning = false)"
+    reader = f"read_parquet({_literal(path)}, hive_partitioning = false)"
     types = {name: kind for name, kind, *_ in database.sql(f"DESCRIBE FROM {reader}").fetchall()}
-    del types["file_row_number"]
     layout = match_columns(list(types), fields, subject)
     selected = (f"{_selection(name, quoted(c), types[c])} AS {quoted(name)}" for name, c in layout.used.items())
-    database.execute(f"CREATE VIEW source AS SELECT file_row_number AS _row, {', '.join(selected)} FROM {reader}")
+    database.execute(f"CREATE TABLE cells AS SELECT {', '.join(selected)} FROM {reader}")
+    database.execute("CREATE VIEW source AS SELECT rowid AS _row, * FROM cells")
     return layout, {}
 
 
 def open_csv(database: DuckDBPyConnection, path: str, subject: str, fields: Mapping[str, FieldKind]) -> Opened:
-    """A CSV file cannot be read from the middle, so its used columns are copied into a table."""
     reader = f"read_csv({_literal(path)}, {_CSV_OPTIONS})"
     top = database.sql(f"FROM {reader} LIMIT {_TITLE_ROWS}")
     columns, top_rows = top.columns, [[(cell or "").strip() for cell in row] for row in top.fetchall()]
