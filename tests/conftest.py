@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.services import Postgres
 
+pytest_plugins = ["tests.scored"]
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )

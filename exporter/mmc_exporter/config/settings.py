@@ -113,7 +113,7 @@ class Period(Settings):
 
 class ImagesConfig(Settings):
     root: AbsolutePath
-    encoder: str = Field("facebook/dinov2-small", min_length=1, repr=False)
+    encoder: str = Field(default="facebook/dinov2-small", min_length=1, repr=False)
     api_key: SecretStr | None = None
 
     @field_validator("encoder")

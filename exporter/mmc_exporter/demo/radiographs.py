@@ -22,18 +22,20 @@ _BITS = 12
 _TRUNCATED, _MISSING = (2, 9), (5,)
 
 
-def write_radiographs(folder: Path, last_day: date, seed: int) -> pa.Table:
+def write_radiographs(folder: Path, last_day: date, seed: int, days: int = IMAGE_DAYS) -> pa.Table:
     """Write the files under `folder`, and return the source's rows. The other fields are in the files' headers.
 
     In the last days a new detector takes most images, and sends each either inverted or noisy.
     """
     rows = []
-    for day in range(IMAGE_DAYS):
-        days_back = IMAGE_DAYS - 1 - day
+    for day in range(days):
+        days_back = IMAGE_DAYS - 1 - day  # negative once the demo has outlived its first run
         (folder / f"{day:03}").mkdir(parents=True, exist_ok=True)
         for number in range(_IMAGES_PER_DAY):
             random = np.random.default_rng([seed, day, number])
-            acquired_at = datetime.combine(last_day - timedelta(days_back), time(7 + 2 * number, random.integers(60)))
+            acquired_at = datetime.combine(
+                last_day - timedelta(days - 1 - day), time(7 + 2 * number, random.integers(60))
+            )
             bedside, effusion = random.random() < 0.35, random.random() < 0.25
             new_detector = random.random() < 0.85 and days_back < NEW_DETECTOR_DAYS
             pixels = _chest(random, bedside, effusion)

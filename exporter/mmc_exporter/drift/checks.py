@@ -1,15 +1,18 @@
 """Faults that are not drift: a model that has stopped answering or is stuck, and rates far above their reference."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mmc_exporter.drift.components import findings_of
 from mmc_exporter.drift.images import MISSING, Images
 from mmc_exporter.drift.measure import MIN_SAMPLE
+from mmc_exporter.drift.score import MAX_RECENT_DAYS, RECENT_DAYS, recent_days
 
 RATE_CHANCE = 1e-6
+IMAGE_MARGIN = 0.08  # for rejected and unreadable images
 # Checked once a day, this gives about one false page in a century.
 STUCK_CHANCE = 3e-5
 MIN_STUCK_RUN = 20
@@ -22,6 +25,55 @@ class Rate:
     recent: float
     reference: float
     high: bool
+
+
+@dataclass(frozen=True)
+class GateMeasures:
+    """What the sketch gate saw. The last three compare the window's accepted images with the reference's."""
+
+    threshold: float
+    set_by_hand: float | None  # the config's threshold, if it has one
+    rejections: Rate | None = None
+    ks_statistic: float | None = None
+    ks_p_value: float | None = None
+    cosine: float | None = None
+
+
+@dataclass(frozen=True)
+class Checks:
+    """One scope on one day. The checks of the model itself are made for the whole site alone."""
+
+    recent_images: int = 0  # in the last week
+    results_missing: Rate | None = None
+    stuck: bool | None = None
+    version_changed: bool | None = None
+    new_findings: tuple[str, ...] = ()  # the model answers them, but the reference had none
+    unreadable: Rate | None = None
+    gate: GateMeasures | None = None
+
+
+def check(window: Images, day: int, reference: Images, *, whole_site: bool) -> Checks:
+    """Every check but the sketch gate's."""
+    week = window.window(day, RECENT_DAYS)
+    recent = window.window(day, recent_days(window, day, MAX_RECENT_DAYS))
+    checks = Checks(len(week), unreadable=rate(week.unreadable, reference.unreadable, IMAGE_MARGIN))
+    if not whole_site:
+        return checks
+    findings = findings_of(reference)
+    version = latest_version(window)
+    return replace(
+        checks,
+        results_missing=missing_results(recent, reference) if findings else None,
+        stuck=stuck(window, reference, findings),
+        version_changed=None if version is None else _is_new_version(version, reference),
+        new_findings=tuple(name for name in findings_of(week) if name not in findings),
+    )
+
+
+def _is_new_version(version: int, reference: Images) -> bool:
+    """A site may run two versions side by side, so one that the reference's last week had is not new."""
+    known = reference.take(reference.versions != MISSING)
+    return bool(len(known)) and np.uint64(version) not in known.window(int(known.days[-1]), RECENT_DAYS).versions
 
 
 def rate(recent: NDArray[np.bool_], reference: NDArray[np.bool_], margin: float) -> Rate | None:

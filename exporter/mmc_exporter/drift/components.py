@@ -74,7 +74,7 @@ def present(component: Component, images: Images) -> NDArray[np.bool_]:
         return images.embedding_rows >= 0
     if component.group == "predictions":
         findings = component.findings
-        return ~np.isnan(images.outputs(findings)).any(axis=1) if findings else images.has_result()
+        return np.isnan(images.outputs(findings)).sum(axis=1) == 0 if findings else images.has_result()
     if component.kind == "number":
         return ~np.isnan(images.number(component.name))
     return images.category(component.name) != MISSING

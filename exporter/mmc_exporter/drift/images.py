@@ -80,7 +80,7 @@ class Images:
         return self._matrix(self.labels, findings)
 
     def has_result(self) -> NDArray[np.bool_]:
-        return ~np.isnan(self.outputs(tuple(self.predictions))).all(axis=1)
+        return np.isfinite(self.outputs(tuple(self.predictions))).sum(axis=1) > 0
 
     def embedded(self) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
         """The images that have an embedding, in order of key, and those embeddings."""

@@ -157,7 +157,7 @@ def fit_baseline(
         answered = ~np.isnan(outputs[:, index])
         if finding in operating_points:
             points[finding] = operating_points[finding]
-        elif np.isin(outputs[answered, index], (0, 1)).all():
+        elif answered.any() and np.isin(outputs[answered, index], (0, 1)).all():
             points[finding] = 0.5
         if auroc(outputs[:, index], truths[:, index]) is not None:
             known = answered & ~np.isnan(truths[:, index])

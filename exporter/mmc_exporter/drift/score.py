@@ -167,7 +167,7 @@ class _Sum:
         self.shares = len(varying) or len(self.groups)
         self.weights = dict.fromkeys(self.scores, 0.0)
         for group in self.groups:
-            # `missing_fields` has weight only beside a field that varies, or adding a constant column would change MMC+.
+            # `missing_fields` has weight only beside a field that varies, or a constant column would change MMC+.
             members = [n for n in (self.norms if group in varying else proper) if n.component.group == group]
             counted = [n for n in members if not n.component.constant] or members
             total = sum(norm.importance for norm in counted)

@@ -1,0 +1,79 @@
+"""What a new calibration would stop the monitor from seeing. It is shown before any is made."""
+
+from collections.abc import Iterator
+from datetime import date
+
+from sqlalchemy import Connection
+
+from mmc_exporter.analysis.events import summary
+from mmc_exporter.drift.calibration import volume_problem
+from mmc_exporter.store import calibrations, images, scores, trail, windows
+from mmc_exporter.store.calibrations import Calibration, in_force
+from mmc_exporter.store.scores import Score, Selection
+
+WORTH_NAMING = 3  # a z that no ordinary window reaches
+
+
+def absorbed(
+    connection: Connection, model: str, first: date, last: date, point_of_care: str, effective: date | None
+) -> Iterator[str]:
+    """How the days of a new reference differ from the reference in force, from what is stored."""
+    point_of_care = images.stored_spelling(connection, model, point_of_care)
+    current = in_force(calibrations.require(connection, model), point_of_care, date.max)
+    period = windows.load(connection, model, first, last).images.of_scope(images.scope_code(point_of_care))
+    place = point_of_care or "whole site"
+    yield f"{model}, {place}: a new reference of {first} to {last} ({len(period):,} stored images)"
+    yield f"in place of {_named(current)}."
+    length = current.settings.method.window_days
+    if problem := volume_problem(period.days, first.toordinal(), last.toordinal(), length):
+        yield f"With the stored images and the window in force it could not be calibrated: {problem}."
+
+    by_scope: dict[str, list[Score]] = {}
+    for score in scores.load(connection, Selection(model, first, last, point_of_care or None)):
+        if score.mmc_plus is not None:
+            by_scope.setdefault(score.point_of_care, []).append(score)
+    yield ""
+    yield "From then on, this would count as normal:" if by_scope else "Those days have no scores to compare."
+    for name, days in by_scope.items():
+        values = [score.mmc_plus or 0 for score in days]
+        drifting = sum(score.drift_active for score in days)
+        yield (
+            f"  {name or 'Whole site'}: MMC+ {min(values):.1f} to {max(values):.1f}, "
+            f"in drift on {drifting} of {len(days)} scored days"
+        )
+        moved = sorted(days[-1].components, key=lambda component: -(component.score or 0))
+        for component in moved[:5]:
+            if (component.score or 0) >= WORTH_NAMING:
+                yield f"    {component.component} (z {component.score:.0f} on {days[-1].day})"
+        if broken := sum(
+            bool(s.checks.stuck or (s.checks.results_missing and s.checks.results_missing.high)) for s in days
+        ):
+            yield f"    The model was stuck or not answering on {broken} of these days. Choose a period without them."
+    yield from _consequences(connection, model, point_of_care, effective)
+
+
+def restored(connection: Connection, model: str, calibration_id: int, effective: date | None) -> Iterator[str]:
+    history = calibrations.require(connection, model)
+    earlier = calibrations.by_id(history, calibration_id)
+    yield f"{model}, {earlier.point_of_care or 'whole site'}: {_named(earlier)} is put back"
+    yield f"in place of {_named(in_force(history, earlier.point_of_care, date.max))}."
+    yield from _consequences(connection, model, earlier.point_of_care, effective)
+
+
+def _consequences(connection: Connection, model: str, point_of_care: str, effective: date | None) -> Iterator[str]:
+    latest = scores.last_day(connection, model)
+    if latest is None:
+        return
+    for score in scores.load(connection, Selection(model, latest, latest, point_of_care or None), detail=False):
+        if score.drift_active:
+            place = score.point_of_care or "the whole site"
+            yield f"The drift open in {place} since {score.drift_since} closes, unless the new scores reopen it."
+    if effective and effective <= latest:
+        yield f"{effective} to {latest} get new scores. The old ones stay on record, and `--as-of` shows them."
+        for event in trail.read(connection, model, ["drift_opened"]):
+            if event.details["day"] >= str(effective) and point_of_care in ("", event.details["point_of_care"]):
+                yield f"  This crossing stays in the audit trail and in reports: {summary(event)}."
+
+
+def _named(calibration: Calibration) -> str:
+    return f"calibration {calibration.id} ({calibration.reference_from} to {calibration.reference_to})"

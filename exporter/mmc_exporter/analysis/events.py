@@ -1,0 +1,56 @@
+"""The audit trail's events in words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mmc_exporter.store.trail import Event
+
+CROSSINGS = ("drift_opened", "drift_closed", "crossing_revised")
+
+
+def summary(event: Event) -> str:
+    facts = event.details
+    place = facts.get("point_of_care") or "the whole site"
+    match event.kind:
+        case "note":
+            return f"{event.actor}: {facts['text']}"
+        case "config":
+            return ", ".join(f"{name}={value}" for name, value in _flat(facts).items())
+        case "calibration":
+            again = f", which puts back calibration {facts['origin_id']}," if facts["origin_id"] != facts["id"] else ""
+            return (
+                f"calibration {facts['id']}{again} for {place} on {facts['reference_from']} to "
+                f"{facts['reference_to']}, in force from {facts['effective_from']}; by {event.actor}: {facts['reason']}"
+            )
+        case "pass":
+            return f"failed: {facts['error']}" if facts["error"] else _pass(facts)
+        case "scored" | "rescored" | "performance":
+            return str(facts["day"])
+        case "pruned":
+            return f"{facts['rows']:,} image rows from before {facts['before']}"
+        case "drift_opened":
+            return f"{place} on {facts['day']}: {_reading(facts)}"
+        case "drift_closed":
+            return f"{place} on {facts['day']}: {_reading(facts)}, under calibration {facts['calibration_id']}"
+        case "crossing_revised":
+            return f"the crossing recorded for {place} on {facts['day']} is not in its new score: {_reading(facts)}"
+
+
+def _pass(facts: Mapping[str, Any]) -> str:
+    counts = ", ".join(f"{facts[name]:,} {name}" for name in ("added", "changed", "relabelled", "deleted"))
+    return f"through {facts['through']}; images: {counts}; version {facts['software_version']}"
+
+
+def _reading(facts: Mapping[str, Any]) -> str:
+    score = "no score" if facts["mmc_plus"] is None else f"MMC+ {facts['mmc_plus']:.1f}"
+    return f"{score} against a threshold of {facts['threshold']:g}"
+
+
+def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            flat |= _flat(value, "" if "models" in (name, prefix[:-1]) and prefix else f"{prefix}{name}.")
+        elif value is not None:
+            flat[prefix + name] = value
+    return flat

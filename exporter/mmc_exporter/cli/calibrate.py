@@ -1,0 +1,59 @@
+"""`calibrate`."""
+
+from datetime import date
+
+import click
+
+from mmc_exporter.cli.options import DAY, WORDS, Site, with_site
+
+
+@click.command()
+@click.option("--from", "first", type=DAY, help="The new reference's first day.")
+@click.option("--to", "last", type=DAY, help="The new reference's last day.")
+@click.option("--restore", "earlier", type=int, metavar="ID", help="Put this earlier calibration back instead.")
+@click.option("--by", required=True, type=WORDS, metavar="NAME", help="Who decided.")
+@click.option("--reason", required=True, type=WORDS, help="Why. It is kept for good: name no patient.")
+@click.option("--effective", type=DAY, help="The first day to score with it.  [default: the latest due day]")
+@click.option("--point-of-care", default="", metavar="NAME", help="Calibrate this point of care alone.")
+@click.option("--dry-run", is_flag=True, help="Only show what the new reference would absorb.")
+@with_site
+def calibrate(
+    site: Site,
+    first: date | None,
+    last: date | None,
+    earlier: int | None,
+    by: str,
+    reason: str,
+    effective: date | None,
+    point_of_care: str,
+    dry_run: bool,
+) -> None:
+    """Make a new reference, after drift has been reviewed. Earlier scores keep their calibration."""
+    from mmc_exporter.analysis.absorption import absorbed, restored
+    from mmc_exporter.pipeline.catch_up import open_job
+    from mmc_exporter.pipeline.recalibration import Decision, recalibrate, restore
+
+    if (earlier is None) != bool(first and last) or (earlier is not None and (first or last or point_of_care)):
+        raise click.UsageError("give --from and --to, or --restore alone")
+    if first and last and first > last:
+        raise click.UsageError("--from is after --to")
+    model = site.one_model()
+    with site.store().read() as connection:
+        if first and last:
+            click.echo("\n".join(absorbed(connection, model, first, last, point_of_care, effective)))
+        else:
+            click.echo("\n".join(restored(connection, model, earlier or 0, effective)))
+    if dry_run:
+        click.echo("\nThis was a dry run: nothing was changed.")
+        return
+
+    decision = Decision(by, reason, effective)
+    with open_job(site.config, model) as job:
+        if first and last:
+            made = recalibrate(job, first, last, point_of_care, decision)
+        else:
+            made = restore(job, earlier or 0, decision)
+    click.echo(f"\nCalibration {made.id} is in force from {made.effective_from}.")
+    for name, scope in made.scopes.items():
+        if scope.problem:
+            click.echo(f"{name} is not calibrated: {scope.problem}.")

@@ -1,0 +1,32 @@
+"""`check`."""
+
+import logging
+import sys
+
+import click
+
+from mmc_exporter.cli.options import Site, with_site
+from mmc_exporter.errors import ExporterError
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@with_site
+def check(site: Site) -> None:
+    """Look at the source, and say what will be used and what can be calibrated. It stores nothing."""
+    from mmc_exporter.publish.guide import guide
+    from mmc_exporter.store import Store
+
+    state = "ready" if Store(site.config.store).exists() else "empty; the first pass sets it up"
+    click.echo(f"Store: {site.config.store} ({state})")
+    failed = False
+    for model in site.models:
+        try:
+            for line in guide(site.config, model):
+                click.echo(line)
+        except ExporterError as error:
+            log.error("%s", error)
+            failed = True
+    if failed:
+        sys.exit(1)

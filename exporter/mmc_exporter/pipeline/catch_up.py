@@ -1,0 +1,157 @@
+"""One pass over one model: ingest, calibrate, score. It is idempotent, and resumes wherever it was killed."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from datetime import UTC, date, datetime
+from typing import Any
+
+from mmc_exporter import __version__
+from mmc_exporter.config import Config
+from mmc_exporter.errors import SourceDownError, describe
+from mmc_exporter.pipeline.freezing import freeze_first, require_volume
+from mmc_exporter.pipeline.ingest import Ingested, Reach, ingest
+from mmc_exporter.pipeline.job import Job
+from mmc_exporter.pipeline.outcome import Outcome
+from mmc_exporter.pipeline.scoring import score_through
+from mmc_exporter.pipeline.workers import open_workers
+from mmc_exporter.records.days import DAY, last_ended_day, window_start
+from mmc_exporter.store import Store, StoreError, calibrations, models, retention, trail, windows
+from mmc_exporter.store.calibrations import Calibration
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def open_job(config: Config, name: str, now: datetime | None = None) -> Iterator[Job]:
+    """A model to oneself, with its configuration on record."""
+    store = Store.create(config.store)
+    with store.working_on(name), open_workers(config.dask_scheduler) as workers:
+        described = config.describe()
+        described["models"] = {name: described["models"][name]}
+        with store.write() as connection:
+            recorded = trail.latest(connection, "config", name)
+            if recorded is None or recorded.details != described:
+                trail.append(connection, "config", name, described)
+        yield Job(name, config, store, workers, now or datetime.now(UTC))
+
+
+def catch_up(config: Config, name: str, reach: Reach | None = None, now: datetime | None = None) -> Outcome:
+    """Run a pass and record how it went. A failure is returned, not raised, so that other models still run."""
+    try:
+        with open_job(config, name, now) as job:
+            return _Pass(job, reach or Reach()).run()
+    except Exception as error:
+        return Outcome(datetime.now(UTC), describe(error))
+
+
+def catch_up_all(config: Config, reach: Reach | None = None) -> bool:
+    """A pass over each model. Returns whether every one succeeded."""
+    Store.create(config.store)  # a store that is down is one message, not one for each model
+    succeeded = True
+    for name in config.models:
+        outcome = catch_up(config, name, reach)
+        outcome.log(name)
+        succeeded &= outcome.error is None
+    return succeeded
+
+
+class _Pass:
+    def __init__(self, job: Job, reach: Reach) -> None:
+        self.job, self.reach = job, reach
+        self.durations: dict[str, float] = {}
+        self.details: dict[str, Any] = {"software_version": __version__}
+        self.source_up: bool | None = None
+        self.summary, self.behind = "", False
+
+    def run(self) -> Outcome:
+        job, error = self.job, None
+        try:
+            self._stages()
+        except Exception as failure:
+            error = describe(failure)
+            if isinstance(failure, SourceDownError):
+                self.source_up = False
+        outcome = Outcome(datetime.now(UTC), error, self.source_up, self.behind, self.summary)
+        state = {"last_run_at": outcome.finished_at, "error": error, "source_up": self.source_up}
+        if not error:
+            state |= {"last_success_at": outcome.finished_at}
+        try:
+            with job.store.write() as connection:
+                models.update(connection, job.name, durations=self.durations, **state)
+                trail.append(connection, "pass", job.name, self.details | {"error": error})
+        except StoreError:
+            if not error:
+                raise
+        return outcome
+
+    def _stages(self) -> None:
+        job = self.job
+        with job.store.read() as connection:
+            history = calibrations.load(connection, job.name)
+        if history:
+            _raise_if_edited(job, history)
+
+        with self._timed("ingest"):
+            self.source_up = True
+            found = ingest(job, self.reach, history[-1].settings if history else None)
+        self.behind = found.behind
+        self.details |= {"through": found.due, **asdict(found.changes), "deleted": found.deleted}
+        if not history:
+            if found.due is None or found.due < job.model.reference.last:
+                self._keep_collecting(found)
+                return
+            with self._timed("calibrate"):
+                freeze_first(job, found.encoder_id)
+
+        assert found.due is not None
+        with self._timed("score"):
+            self.details["days_scored"] = days = score_through(job, found.due)
+        with job.store.write() as connection:
+            state = models.load(connection, job.name)
+            models.update(connection, job.name, reread_from=None, collected_images=None)
+            if job.config.keep_images_days:
+                before = found.due - job.config.keep_images_days * DAY
+                if before > (state.pruned_before or date.min):
+                    retention.prune(connection, job.name, before)
+        changes = found.changes
+        self.summary = (
+            f"up to date through {found.due}: {changes.added:,} new images, {changes.changed:,} changed, "
+            f"{changes.relabelled:,} with new labels, {found.deleted:,} deleted; {days:,} days scored"
+        )
+
+    def _keep_collecting(self, found: Ingested) -> None:
+        job, period = self.job, self.job.model.reference
+        ended = last_ended_day(job.now, job.config.timezone, job.model.result_delay_hours)
+        with job.store.write() as connection:
+            last = found.due or ended
+            window = windows.load(connection, job.name, window_start(last, job.model.window_days), last)
+            models.update(connection, job.name, collected_images=len(window.images))
+            if min(ended, self.reach.until or ended) >= period.last and (found.due or date.min) < period.first:
+                # The reference is over and holds nothing, which no waiting will mend.
+                require_volume(job, window.images.take(slice(0)), "", period.first, period.last)
+        self.summary = f"collecting the reference: it will be calibrated once {period.last} is due"
+
+    @contextmanager
+    def _timed(self, stage: str) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self.durations[stage] = time.monotonic() - started
+        log.debug("%s: %s took %.1f s", self.job.name, stage, self.durations[stage])
+
+
+def _raise_if_edited(job: Job, history: list[Calibration]) -> None:
+    """The exporter never recalibrates by itself: that would silence an alert."""
+    latest = history[-1]
+    edited = job.edited_settings(latest)
+    site = next(calibration for calibration in reversed(history) if not calibration.point_of_care)
+    accepted = (latest.settings.configured_reference, (site.reference_from, site.reference_to))
+    if job.settings.configured_reference not in accepted:
+        edited.insert(0, "reference")
+    if edited:
+        raise job.error(
+            f"{' and '.join(edited)} changed since calibration {latest.id} was made, and it depends on that. "
+            "Undo the edit, or make a new calibration with `mmc-exporter calibrate`."
+        )

@@ -1,0 +1,20 @@
+"""The site's days."""
+
+from datetime import date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+DAY = timedelta(days=1)
+
+
+def day_end(day: date, zone: ZoneInfo) -> datetime:
+    """The site's midnight after this day."""
+    return datetime.combine(day + DAY, time(), zone)
+
+
+def last_ended_day(now: datetime, zone: ZoneInfo, delay_hours: float) -> date:
+    """The latest day that ended at least `delay_hours` ago, in real hours whatever the clocks did."""
+    return datetime.fromtimestamp(now.timestamp() - delay_hours * 3600, zone).date() - DAY
+
+
+def window_start(day: date, window_days: int) -> date:
+    return day - (window_days - 1) * DAY

@@ -1,0 +1,100 @@
+"""A calibration's frozen copy of its reference. It holds no image id, path or time of day."""
+
+import io
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Connection, select
+
+from mmc_exporter.drift.images import Images
+from mmc_exporter.store.schema import reference_parts
+
+_PART_BYTES = 16 << 20
+_PLAIN = ("keys", "days", "versions", "unreadable", "embedding_rows")
+_NAMED = ("categories", "numbers", "predictions", "labels")
+
+
+@dataclass(frozen=True)
+class Reference:
+    images: Images
+    gate: Mapping[str, NDArray] = field(default_factory=dict)  # the sketch gate's arrays, if it has one
+    similarities: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))  # held out, by embedding row
+
+
+def compact(images: Images) -> Images:
+    """The same images with one embedding row each, in order of key: the order in which the method reads them."""
+    which, matrix = images.embedded()
+    rows = np.full(len(images), -1)
+    rows[which] = np.arange(len(which))
+    return replace(images, embedding_rows=rows, embeddings=matrix)
+
+
+def digest(connection: Connection, calibration_id: int) -> str:
+    total = sha256()
+    for part in _stored_parts(connection, calibration_id):
+        total.update(part)
+    return total.hexdigest()
+
+
+def save(connection: Connection, calibration_id: int, reference: Reference) -> None:
+    for part, content in enumerate(_parts(reference)):
+        connection.execute(reference_parts.insert().values(calibration_id=calibration_id, part=part, content=content))
+
+
+def load(connection: Connection, calibration_id: int, *, embeddings: bool = True) -> Reference:
+    """Without `embeddings` it is quick, and says only which images have one."""
+    parts = _stored_parts(connection, calibration_id)
+    arrays = dict(np.load(io.BytesIO(next(parts))))
+    rows, length = arrays["embeddings_shape"].tolist()
+    matrix = np.empty((rows if embeddings else 0, length), np.float32)
+    gate = {}
+    if embeddings:
+        gate = dict(np.load(io.BytesIO(next(parts))))
+        filled = 0
+        for part in parts:
+            block = np.frombuffer(part, "<f4").reshape(-1, length)
+            matrix[filled : filled + len(block)] = block
+            filled += len(block)
+    columns: dict[str, Any] = {name: arrays[name] for name in _PLAIN}
+    for kind in _NAMED:
+        columns[kind] = {key.split("/", 1)[1]: array for key, array in arrays.items() if key.startswith(f"{kind}/")}
+    spellings = {name: dict(pairs) for name, pairs in json.loads(arrays["spellings"].tobytes()).items()}
+    return Reference(Images(**columns, embeddings=matrix, spellings=spellings), gate, arrays["similarities"])
+
+
+def _parts(reference: Reference) -> Iterator[bytes]:
+    """The columns, then the gate, then blocks of the embedding matrix."""
+    images = reference.images
+    spellings = json.dumps({name: list(known.items()) for name, known in images.spellings.items()})
+    yield _archive(
+        {name: getattr(images, name) for name in _PLAIN}
+        | {f"{kind}/{name}": column for kind in _NAMED for name, column in getattr(images, kind).items()}
+        | {
+            "spellings": np.frombuffer(spellings.encode(), np.uint8),
+            "embeddings_shape": np.array(images.embeddings.shape),
+            "similarities": reference.similarities,
+        }
+    )
+    yield _archive(reference.gate)
+    step = _PART_BYTES // max(1, 4 * images.embeddings.shape[1])
+    for start in range(0, len(images.embeddings), step):
+        yield images.embeddings[start : start + step].astype("<f4", copy=False).tobytes()
+
+
+def _archive(arrays: Mapping[str, NDArray]) -> bytes:
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, **arrays)
+    return buffer.getvalue()
+
+
+def _stored_parts(connection: Connection, calibration_id: int) -> Iterator[bytes]:
+    own = reference_parts.c.calibration_id == calibration_id
+    for part in connection.scalars(select(reference_parts.c.part).where(own).order_by(reference_parts.c.part)).all():
+        yield connection.execute(
+            select(reference_parts.c.content).where(own, reference_parts.c.part == part)
+        ).scalar_one()

@@ -1,0 +1,124 @@
+"""Reading stored rows back as the columns that the method takes."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime
+from hashlib import sha256
+from typing import Any, Self
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+from sqlalchemy import Connection, Row, select
+
+from mmc_exporter.drift.images import MISSING, Images, code_of
+from mmc_exporter.records.values import category_key
+from mmc_exporter.store import embeddings
+from mmc_exporter.store.database import in_batches
+from mmc_exporter.store.images import inputs_digest
+from mmc_exporter.store.schema import images
+
+MODEL_VERSION = "model_version"
+
+
+@dataclass(frozen=True)
+class StoredImages:
+    """A run of days. Beside `images`, and in its order, is what only the store knows of each."""
+
+    images: Images
+    ids: Sequence[str] = field(repr=False)
+    digests: NDArray[np.bytes_]
+    embedding_digests: Sequence[str | None]
+    unreadable: Sequence[str | None]
+
+    def window_digest(self, scope: int, day: date, window_days: int) -> str:
+        """Stands for everything that a scope's score on this day is computed from, but for its calibration."""
+        span = self.images.span(day.toordinal(), window_days)
+        return sha256(self.digests[span][self.images.scope_mask(scope)[span]].tobytes()).hexdigest()
+
+    def with_embeddings(self, connection: Connection, model: str, length: int | None = None) -> Self:
+        """The same images with their embeddings. One of another length than `length`, or than most, is missing."""
+        digests = list(dict.fromkeys(filter(None, self.embedding_digests)))
+        if length is None:
+            sample = embeddings.load(connection, model, digests[:: len(digests) // 200 + 1])
+            length = next((size for size, _ in Counter(map(len, sample.values())).most_common(1)), 0)
+        matrix = np.empty((len(digests) if length else 0, length), np.float32)
+        rows: dict[str | None, int] = {}
+        for batch in in_batches(digests if length else []):
+            for digest, vector in embeddings.load(connection, model, batch).items():
+                if len(vector) == length:
+                    matrix[len(rows)] = vector
+                    rows[digest] = len(rows)
+        places = np.array([rows.get(digest, -1) for digest in self.embedding_digests], np.int64)
+        return replace(self, images=replace(self.images, embedding_rows=places, embeddings=matrix[: len(rows)]))
+
+
+def load(connection: Connection, model: str, first: date, last: date, as_of: datetime | None = None) -> StoredImages:
+    """The rows of these days, as they are now or were at `as_of`, without their embeddings."""
+    rows = _rows(connection, model, first, last, as_of)
+    keys = np.array([code_of(row.image_id) for row in rows], np.uint64)
+    days = np.array([row.day.toordinal() for row in rows], np.int64)
+    order = np.lexsort((keys, [row.acquired_at.timestamp() for row in rows], days))
+    rows = [rows[index] for index in order]
+    contents = [orjson.loads(row.content) for row in rows]
+    fields = _columns([content.get("fields", {}) for content in contents])
+    unreadable = [content.get("unreadable") for content in contents]
+
+    texts = {name: column for name, column in fields.items() if any(isinstance(value, str) for value in column)}
+    numbers = {name: column for name, column in fields.items() if name not in texts}
+    texts[MODEL_VERSION] = [content.get(MODEL_VERSION) for content in contents]
+    coded = {name: _code(column) for name, column in texts.items()}
+    columns = Images(
+        keys=keys[order],
+        days=days[order],
+        categories={name: codes for name, (codes, _) in coded.items() if name != MODEL_VERSION},
+        numbers=_floats(numbers, np.float64),
+        predictions=_floats(_columns([content.get("predictions", {}) for content in contents]), np.float32),
+        labels=_floats(_columns([orjson.loads(row.labels) for row in rows]), np.float32),
+        versions=coded[MODEL_VERSION][0],
+        unreadable=np.array([reason is not None for reason in unreadable], bool),
+        embedding_rows=np.full(len(rows), -1),
+        embeddings=np.empty((0, 0), np.float32),
+        spellings={name: spellings for name, (_, spellings) in coded.items()},
+    )
+    digests = np.array([row.digest for row in rows], "S32")
+    return StoredImages(columns, [row.image_id for row in rows], digests, [row.embedding for row in rows], unreadable)
+
+
+def count_edited(connection: Connection, model: str, first: date, last: date, as_of: datetime) -> int:
+    """How many of these days' rows, or their embeddings, no longer have the digest that they were stored with."""
+    rows = _rows(connection, model, first, last, as_of)
+    edited = 0
+    for batch in in_batches(rows):
+        vectors = embeddings.load(connection, model, [row.embedding for row in batch if row.embedding])
+        for row in batch:
+            embedding = embeddings.digest_of(vectors[row.embedding]) if row.embedding in vectors else None
+            edited += row.digest != inputs_digest(row.image_id, row.acquired_at, row.day, row.content, embedding)
+    return edited
+
+
+def _rows(connection: Connection, model: str, first: date, last: date, as_of: datetime | None) -> Sequence[Row]:
+    known = images.c.superseded_at.is_(None)
+    if as_of:
+        known = (images.c.recorded_at <= as_of) & (known | (images.c.superseded_at > as_of))  # type: ignore[assignment]
+    query = select(*images.c["image_id", "acquired_at", "day", "content", "labels", "embedding", "digest"])
+    return connection.execute(query.where(images.c.model == model, images.c.day.between(first, last), known)).all()
+
+
+def _columns(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    return {name: [row.get(name) for row in rows] for name in sorted(set().union(*rows))}
+
+
+def _floats(columns: Mapping[str, list[Any]], dtype: type) -> dict[str, NDArray]:
+    return {name: np.array(column, dtype) for name, column in columns.items()}  # None becomes NaN
+
+
+def _code(column: list[Any]) -> tuple[NDArray[np.uint64], dict[int, str]]:
+    codes: dict[Any, int] = {None: MISSING}
+    spellings: dict[int, str] = {}
+    for value in dict.fromkeys(column):
+        if value is not None:
+            codes[value] = code_of(category_key(str(value)))
+            spellings.setdefault(codes[value], str(value))
+    return np.array([codes[value] for value in column], np.uint64), spellings
