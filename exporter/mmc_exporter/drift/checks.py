@@ -44,6 +44,7 @@ class Checks:
     """One scope on one day. The checks of the model itself are made for the whole site alone."""
 
     recent_images: int = 0  # in the last week
+    week_score: float | None = None  # MMC+ of the outlook's window by itself
     results_missing: Rate | None = None
     stuck: bool | None = None
     version_changed: bool | None = None

@@ -17,6 +17,7 @@ DRIFTED_SCORE = 10.0
 DRIFTED_EFFECT_SIZE = 0.2
 RECENT_DAYS = 7
 MAX_RECENT_DAYS = 14
+CONVINCING_WEEK = 0.4  # of the threshold
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class WindowScore:
     lower: float | None = None
     upper: float | None = None
     outlook: float | None = None
+    week: float | None = None  # MMC+ of the outlook's window by itself, which allows for its noise
     groups: Mapping[Group, float] = field(default_factory=dict)
     components: tuple[ComponentScore, ...] = ()
 
@@ -58,6 +60,11 @@ class Request:
     reference: Images
     images: Images
     days: Sequence[int]
+
+
+def outlook_is_high(outlook: float | None, week: float | None, threshold: float) -> bool:
+    """Whether the outlook deserves a warning. It magnifies a thin week's noise, so that week must also convince."""
+    return outlook is not None and week is not None and outlook >= threshold and week >= CONVINCING_WEEK * threshold
 
 
 def recent_days(images: Images, day: int, window_days: int) -> int:
@@ -139,6 +146,7 @@ def combine(
         lower=now.total(1),
         upper=now.total(2),
         outlook=ahead.total(0) if ahead.groups else None,
+        week=_Sum(norms, recent, persisting=False).total(0) if ahead.groups else None,
         groups={group: now.total(0, group) * now.shares for group in now.groups},
         components=tuple(components),
     )

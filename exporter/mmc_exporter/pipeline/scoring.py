@@ -241,7 +241,7 @@ def _as_score(cell: _Cell, result: WindowScore, checks: Checks, window: Images) 
         calibration_id=cell.calibration.id,
         inputs_digest=cell.digest,
         components=result.components,
-        checks=checks,
+        checks=replace(checks, week_score=result.week),
     )
 
 

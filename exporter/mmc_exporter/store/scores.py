@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Select, Table, exists, select
 from mmc_exporter import __version__
 from mmc_exporter.drift.checks import Checks
 from mmc_exporter.drift.performance import Measure
-from mmc_exporter.drift.score import ComponentScore, Status
+from mmc_exporter.drift.score import ComponentScore, Status, outlook_is_high
 from mmc_exporter.store import trail
 from mmc_exporter.store.encoding import from_json, to_json
 from mmc_exporter.store.schema import performance, scores
@@ -50,6 +50,10 @@ class Score:
     @property
     def drift_active(self) -> bool:
         return self.drift_since is not None
+
+    @property
+    def outlook_high(self) -> bool:
+        return outlook_is_high(self.outlook, self.checks.week_score, self.threshold)
 
 
 @dataclass(frozen=True)

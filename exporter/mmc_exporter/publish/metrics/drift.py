@@ -11,6 +11,7 @@ MMC_PLUS = Metric("mmc_plus", "The drift score of the latest window. It is near 
 LOWER = Metric("mmc_plus_lower_bound", "MMC+ from each component's lowest draw.")
 UPPER = Metric("mmc_plus_upper_bound", "MMC+ from each component's highest draw.")
 OUTLOOK = Metric("mmc_plus_outlook", "What MMC+ will read if the last week persists.")
+OUTLOOK_HIGH = Metric("mmc_outlook_high", "1 if the outlook is over the threshold, and not by a thin week's noise.")
 THRESHOLD = Metric("mmc_plus_threshold", "The MMC+ at which drift opens. It closes under 0.8 of this.")
 ACTIVE = Metric("mmc_drift_active", "1 while drift is open, also through days that have no score.")
 START = Metric("mmc_drift_start_timestamp_seconds", "The start of the site day on which the open drift began.")
@@ -33,6 +34,7 @@ def samples(status: DayStatus) -> Iterator[Sample]:
         yield LOWER, labels, score.lower
         yield UPPER, labels, score.upper
         yield OUTLOOK, labels, score.outlook
+        yield OUTLOOK_HIGH, labels, None if score.outlook is None else score.outlook_high
         yield ACTIVE, labels, score.drift_active
         yield START, labels, day_end(score.drift_since - DAY, zone).timestamp() if score.drift_since else None
         yield IMAGES, labels, score.images
