@@ -7,6 +7,7 @@ from mmc_exporter.cli.audit import audit
 from mmc_exporter.cli.calibrate import calibrate
 from mmc_exporter.cli.check import check
 from mmc_exporter.cli.demo import demo
+from mmc_exporter.cli.explain import explain
 from mmc_exporter.cli.export import export
 from mmc_exporter.cli.run import run, serve
 
@@ -20,5 +21,5 @@ def main() -> None:
     """
 
 
-for command in (demo, check, run, serve, export, calibrate, audit):
+for command in (demo, check, run, serve, export, explain, calibrate, audit):
     main.add_command(command)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, date, datetime
 from typing import Any, Literal
 
+import orjson
 from sqlalchemy import Connection, Select, Table, exists, select
 
 from mmc_exporter import __version__
@@ -98,6 +99,19 @@ def load(connection: Connection, selection: Selection, *, detail: bool = True) -
             yield Score(*row[:-2], from_json(Components, row.components), from_json(Checks, row.checks))  # type: ignore[call-arg]
         else:
             yield Score(*row)
+
+
+def component_history(
+    connection: Connection, selection: Selection, component: str, calibration_id: int
+) -> list[tuple[date, float, float | None]]:
+    """One component's day, z and outlook, on the days that one calibration gave it a value."""
+    query = selection.query(scores, ["day", "components"]).where(scores.c.calibration_id == calibration_id)
+    return [
+        (day, entry["score"], entry.get("outlook"))
+        for day, entries in connection.execute(query)
+        for entry in orjson.loads(entries)
+        if entry["component"] == component and "score" in entry
+    ]
 
 
 def load_performance(connection: Connection, selection: Selection) -> Iterator[Performance]:

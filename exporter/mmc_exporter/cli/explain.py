@@ -1,0 +1,37 @@
+"""`explain`."""
+
+from datetime import date
+
+import click
+
+from mmc_exporter.cli.options import DAY, Site, as_of_option, with_site
+from mmc_exporter.errors import ExporterError
+
+
+@click.command()
+@click.option("--day", type=DAY, help="The window's last day.  [default: the latest scored day]")
+@click.option("--point-of-care", default="", metavar="NAME", help="Explain this point of care, not the whole site.")
+@click.option("--json", "in_json", is_flag=True, help="Write JSON: a list with one object for each model.")
+@as_of_option
+@with_site
+def explain(site: Site, day: date | None, point_of_care: str, in_json: bool, as_of: str | None) -> None:
+    """Say what changed, where and since when."""
+    from mmc_exporter.analysis import explanation
+    from mmc_exporter.publish.explaining import as_json, as_text
+
+    moment, found, failures = site.moment(as_of), [], []
+    with site.store().read() as connection:
+        for model in site.models:
+            try:
+                status = explanation.find_day(connection, model, day, moment)
+                score = explanation.find_scope(status, point_of_care)
+            except ExporterError as error:
+                failures.append(str(error))
+            else:
+                found.append(explanation.explain(connection, status, score, moment))
+    if not found:
+        raise ExporterError(" ".join(failures))
+    # A model that is still collecting, or lacks this point of care, must not hide the others.
+    for failure in failures:
+        click.echo(failure, err=True)
+    click.echo(as_json(found) if in_json else "\n\n\n".join(map(as_text, found)))
