@@ -25,7 +25,8 @@ def write_dicom(path, pixels, **tags):
         tags.pop("BitsStored", 8 * pixels.itemsize),
     )
     if syntax.is_compressed:
-        dataset.compress(syntax)
+        # GDCM's RLE encoder aborts the process on some image sizes.
+        dataset.compress(syntax, encoding_plugin="pydicom" if syntax == uid.RLELossless else "")
     else:
         dataset.file_meta.TransferSyntaxUID = syntax
     for keyword, value in tags.items():

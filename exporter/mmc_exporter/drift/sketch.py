@@ -252,7 +252,7 @@ def _search(
             tally[shared[image, member]] += 1
         least, spare = permutations, cosines.shape[1]
         while tally[least] < spare:
-            spare -= tally[least]
+            spare -= int(tally[least])
             least -= 1
         found = 0
         for member in range(members):

@@ -45,7 +45,7 @@ def read_files(
     encoder = load_encoder(images) if embed and paths else None
     files = decode_files(images.root, paths, fields, encoder.size if encoder else None)
     pictures = [file.picture for file in files if file.picture is not None]
-    embeddings = iter(encoder.embed(pictures) if encoder and pictures else [])
+    embeddings = iter(encoder.embed(pictures) if encoder and pictures else np.empty(0, np.float32))
     return [
         FileResult(file.header, None if file.picture is None else next(embeddings), file.unreadable) for file in files
     ]

@@ -10,8 +10,9 @@ import pydicom
 from PIL import Image, ImageOps
 from pydicom import Dataset, uid
 from pydicom.encaps import get_frame
-from pydicom.pixels import apply_color_lut, apply_modality_lut, get_decoder, pixel_array
-from pydicom.pixels.utils import get_expected_length, get_j2k_parameters
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
+from pydicom.pixels.utils import get_expected_length, get_j2k_parameters, pixel_array
 
 from mmc_exporter.imaging.header import Header, read_header
 from mmc_exporter.imaging.pixels import Picture, is_large, render
@@ -122,7 +123,8 @@ def _half_size(dataset: Dataset, frames: int) -> np.ndarray | None:
     """A large JPEG 2000 frame at half size, where its codestream and header agree on what the values mean."""
     if dataset.file_meta.TransferSyntaxUID not in uid.JPEG2000TransferSyntaxes:
         return None
-    if not is_large(dataset.Rows, dataset.Columns) or dataset.PixelRepresentation or dataset.BitsStored > 16:
+    # At 8 bits, the rounding inside the wavelet transform is large enough to move the embedding.
+    if not is_large(dataset.Rows, dataset.Columns) or dataset.PixelRepresentation or not 8 < dataset.BitsStored <= 16:
         return None
     # A valid file may have no lower resolution to decode. Any real fault shows again at full size.
     with suppress(OSError, ValueError):

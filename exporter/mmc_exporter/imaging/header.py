@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from pydicom import Dataset
-from pydicom.datadict import DicomDictionary
+from pydicom.datadict import keyword_dict
 from pydicom.valuerep import BYTES_VR, DA
 
 from mmc_exporter.records.fields import FieldKind
@@ -13,11 +13,11 @@ from mmc_exporter.records.values import parse_field
 
 Header = dict[str, str | float]
 
-_KEYWORDS = {name_key(keyword): keyword for *_, keyword in DicomDictionary.values() if keyword}
+_KEYWORDS = {name_key(keyword): keyword for keyword in keyword_dict if keyword}
 _NEVER_KEPT = {"PN", "SQ", *BYTES_VR}
 
 # Where a field's own element is absent or 0: other elements that hold it, and the factor to the field's unit.
-_STAND_INS = {
+_STAND_INS: dict[str, list[tuple[str, float]]] = {
     "pixel_spacing": [("ImagerPixelSpacing", 1)],
     "exposure_uas": [("ExposureInmAs", 1000), ("Exposure", 1000)],
     "xray_tube_current": [("XRayTubeCurrentInmA", 1), ("XRayTubeCurrentInuA", 0.001)],

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 # Part of an encoder's identity. Change it with anything that changes a picture, so that old and new never mix.
-RENDERING = "half-1024 percentile-1-99 square-bicubic grain-3x2"
+RENDERING = "half-1024 percentile-1-99 square-bicubic grain-difference-3x2"
 
 HALVE_ABOVE = 1024
 GRAIN_FLOOR = 3  # of 255: the grain of an ordinary radiograph is mostly under this
@@ -74,10 +74,10 @@ def _shrink(plane: NDArray[np.float32], size: int) -> NDArray[np.float32]:
 def _grain(plane: NDArray[np.float32], size: int) -> NDArray[np.float32]:
     """The noise that scaling down averages away, and that an encoder would otherwise never see.
 
-    For each output pixel, this is how far one input pixel lies from the median of its 3 × 3 neighbourhood. A median
-    follows edges, so anatomy adds little.
+    For each output pixel, this is the second difference both down and across at one input pixel. It keeps white noise
+    at its strength, and is 0 on smooth shading and on level or upright lines, so anatomy adds little.
     """
     rows, columns = (np.clip((2 * np.arange(size) + 1) * n // (2 * size), 1, n - 2) for n in plane.shape)
     around = np.stack([plane[np.ix_(rows + down, columns + across)] for down in (-1, 0, 1) for across in (-1, 0, 1)], 2)
-    residual = around[..., 4] - np.sort(around, axis=2)[..., 4]
+    residual = (around * np.array([1, -2, 1, -2, 4, -2, 1, -2, 1], np.float32)).sum(axis=2) / 6
     return GRAIN_GAIN * (residual - np.clip(residual, -GRAIN_FLOOR, GRAIN_FLOOR))

@@ -1,6 +1,6 @@
 """A Hugging Face vision model as an encoder."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import loky
@@ -36,8 +36,8 @@ class VisionModel(torch.nn.Module):
     def __init__(self, folder: ModelFolder) -> None:
         super().__init__()
         self.folder = folder
-        self.pretrained, absent = _load(folder)
-        tower = self.tower()
+        self.pretrained, self.absent = _load(folder)
+        tower, absent = self.tower(), self.absent
         # A classifier's checkpoint has no pooler, and transformers fills one with random numbers.
         self.has_pooler = not any("pooler." in name for name in absent)
         self.has_cls = any(name.endswith(("cls_token", "class_embedding")) for name, _ in tower.named_parameters())
@@ -57,7 +57,7 @@ class VisionModel(torch.nn.Module):
             values = values.mean(dim=3, keepdim=True)
         return self.pool(self.tower()(pixel_values=values.permute(0, 3, 1, 2).to(weight.dtype)))
 
-    def pool(self, output: transformers.utils.ModelOutput) -> torch.Tensor:
+    def pool(self, output: Mapping[str, torch.Tensor]) -> torch.Tensor:
         states = output["last_hidden_state"].float()
         if self.has_cls and states.ndim == 3:
             return states[:, 0]
@@ -109,7 +109,7 @@ def _load(folder: ModelFolder) -> tuple[transformers.PreTrainedModel, set[str]]:
         if hasattr(config, "mask_ratio"):
             config.mask_ratio = 0.0  # a masked autoencoder would hide patches at random
         tensors = {name: tensor for file in folder.weights for name, tensor in load_file(file).items()}
-        model, report = transformers.MODEL_MAPPING[type(config)].from_pretrained(  # type: ignore[index]
+        model, report = transformers.MODEL_MAPPING[type(config)].from_pretrained(  # type: ignore[attr-defined]
             None, config=config, state_dict=tensors, dtype=torch.float32, output_loading_info=True
         )
     except Exception as error:  # each architecture fails in its own way
