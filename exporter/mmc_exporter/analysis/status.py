@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
-from itertools import groupby
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection
@@ -65,15 +64,14 @@ def day_status(connection: Connection, model: str, day: date, as_of: datetime | 
     return DayStatus(model, day, found, performance, tallies, calibrations.load(connection, model, as_of))
 
 
-def every_day(connection: Connection, model: str) -> Iterator[DayStatus]:
-    """Each scored day as it is known now, oldest first."""
+def every_day(connection: Connection, model: str, first: date = date.min, last: date = date.max) -> Iterator[DayStatus]:
+    """Each scored day as it is known now, oldest first. Only one day is in memory at a time."""
     history = calibrations.load(connection, model)
-    performance: dict[date, dict[str, Measures]] = {}
-    for row in scores.load_performance(connection, Selection(model)):
-        performance.setdefault(row.day, {})[row.point_of_care] = row.measures
     untallied = verdicts.daily_tallies(connection, model)
     tallies: Counter[tuple[str, Outcome]] = Counter()
-    for day, found in groupby(scores.load(connection, Selection(model)), lambda score: score.day):
+    for day in [score.day for score in scores.load(connection, Selection(model, first, last, ""), detail=False)]:
         for earlier in [earlier for earlier in untallied if earlier <= day]:
             tallies = tallies + untallied.pop(earlier)
-        yield DayStatus(model, day, list(found), performance.get(day, {}), tallies, history)
+        selection = Selection(model, day, day)
+        performance = {row.point_of_care: row.measures for row in scores.load_performance(connection, selection)}
+        yield DayStatus(model, day, list(scores.load(connection, selection)), performance, tallies, history)
