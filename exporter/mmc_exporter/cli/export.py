@@ -1,10 +1,11 @@
 """`export`."""
 
 import sys
+from datetime import UTC, date, datetime
 
 import click
 
-from mmc_exporter.cli.options import Site, as_of_option, with_site
+from mmc_exporter.cli.options import DAY, Site, as_of_option, with_site
 
 _TABLES = {
     "scores": "MMC+ for each scope and day, as CSV.",
@@ -32,3 +33,18 @@ def _add_table(what: str) -> None:
 
 for _what in _TABLES:
     _add_table(_what)
+
+
+@export.command()
+@click.option("--label", "pairs", metavar="NAME=VALUE", multiple=True, help="Add this label, as a scrape adds job.")
+@click.option("--since", type=DAY, help="The first day to write.")
+@click.option("--until", type=DAY, help="The last day to write.")
+@with_site
+def openmetrics(site: Site, pairs: tuple[str, ...], since: date | None, until: date | None) -> None:
+    """History for `promtool tsdb create-blocks-from openmetrics`."""
+    from mmc_exporter.publish.openmetrics import parse_labels, write_openmetrics
+
+    labels, first, last = parse_labels(pairs), since or date.min, until or date.max
+    if first > last:
+        raise click.UsageError("--since must not be after --until.")
+    write_openmetrics(site.store(), site.config, labels, first, last, datetime.now(UTC), sys.stdout.buffer)

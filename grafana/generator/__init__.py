@@ -1,0 +1,1 @@
+"""Builds grafana/dashboards/*.json: `python -m grafana.generator`."""

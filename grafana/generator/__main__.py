@@ -1,0 +1,19 @@
+import json
+from pathlib import Path
+
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+
+from . import drift, health, history, quality
+
+FOLDER = Path(__file__).parents[1] / "dashboards"
+
+
+def files() -> dict[str, str]:
+    boards = (drift.overview, drift.point_of_care, quality.images, quality.performance, health.health, history.history)
+    built = [board().build() for board in boards]
+    return {f"{board.uid}.json": json.dumps(board, cls=JSONEncoder, indent=2, sort_keys=True) + "\n" for board in built}
+
+
+if __name__ == "__main__":
+    for name, text in files().items():
+        (FOLDER / name).write_text(text)
