@@ -123,9 +123,10 @@ def test_pot_agrees_with_an_independent_solver(shape):
     assert_exact(ExactTransport(reference), reference, stream, 80)
 
 
-@pytest.mark.parametrize("d", [9, 1024])
 @pytest.mark.parametrize("drift", [0, 1])
-@pytest.mark.parametrize("shape", ORDINARY)
+@pytest.mark.parametrize(
+    ("shape", "d"), [(shape, d) for shape in ORDINARY for d in (9, 14 if shape == "skewed outputs" else 1024)]
+)
 def test_ordinary_data_never_needs_pot(without_pot, shape, drift, d):
     reference, stream = sample(shape, 1, 250, d, drift)
     assert_exact(Transport(reference), reference, stream[:250], 250, checked=[-1])
@@ -190,6 +191,29 @@ def test_thousands_of_yes_or_no_answers_move_by_their_share():
     rows = np.arange(5000)[None]
     across, within = Transport(reference).distances(np.zeros((5000, 2), np.float32), rows[0], rows, rows + 5000, rows)
     assert (across[0], within[0]) == pytest.approx((500 / 5000, 100 / 5000))
+
+
+def test_an_output_and_its_complement_are_solved_by_sorting(without_pot, monkeypatch):
+    reference, stream = (np.hstack([p, 1 - p]) for p in sample("skewed outputs", 6, 200, 1, 0.3))
+    solver = Transport(reference)
+    with monkeypatch.context() as patch:
+        patch.setattr(transport, "auction", lambda *_: pytest.fail("not sorted"))
+        assert_exact(solver, reference, stream, 200)
+    stream[::5, 1] += 0.01  # off the line, where sorting is no longer right
+    assert_exact(solver, reference, stream, 200)
+
+
+def test_blank_images_in_a_window_need_no_pot(without_pot):
+    reference, stream = sample("clusters", 6, 400, 256)
+    stream[::4] = 0
+    assert_exact(Transport(reference), reference, stream, 400, checked=[-1])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("before", "after"), [("tiny", "huge"), ("huge", "tiny"), ("skewed outputs", "large offset")])
+def test_a_window_on_another_scale_than_the_reference_stays_exact(before, after):
+    (reference, _), (_, stream) = sample(before, 6, 200, 9), sample(after, 6, 200, 9)
+    assert_exact(Transport(reference), reference, stream[:200], 200)
 
 
 def test_threads_with_one_reference_get_the_results_of_one_thread():

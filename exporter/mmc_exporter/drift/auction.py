@@ -58,8 +58,8 @@ def _scan(
         count += lanes[k] < third
     for k in range(count):
         entries[k] += np.int64(decode(codes[np.uint64(entries[k])]) * ticks) * _TICK
-    bound = np.int32(third & ~mask).view(np.float32) * (1 - 2.0**-22) - FLOOR  # less float32's rounding
-    return count, np.int64(min(bound * ticks, 16 * _REACH)) * _TICK
+    bound = float(np.int32(third & ~mask).view(np.float32)) * (1 - 2.0**-22) - FLOOR  # less float32's rounding
+    return count, int(min(max(bound * ticks, 0.0), 16 * _REACH)) * _TICK
 
 
 @_step
@@ -106,8 +106,11 @@ def auction(
 
     `codes` (m, m padded to LANES) are lower bounds on the costs, and `reach` an upper bound on them all. Those, the
     `opening` prices (0 or more), the first ε (`step`) and the result are in multiples of `unit`. `outlays` receives
-    each bidder's cost plus price. It gives up once it has worked for about as long as a network simplex would.
+    each bidder's cost plus price. Repeats of a row, side by side, bid as one with one shortlist, and only the first
+    gets an outlay. It gives up once it has worked for about as long as a network simplex would.
     """
+    if reach > 1e30:  # prices must fit a float32
+        return np.nan
     m = len(rows)
     ticks = _REACH / reach
     worth = 1 / (ticks * _TICK)
@@ -129,25 +132,27 @@ def auction(
     ring = (mask + 1) * LANES - 1
     ready, stale = np.empty(ring + 1, np.int32), np.empty(ring + 1, np.int32)  # two queues of bidders
 
-    epsilon = np.int64(min(max(step * ticks, 16.0), _REACH)) * _TICK
-    budget = (600 + a.shape[1]) * m * m + 10_000_000  # in steps of about one arithmetic operation
+    epsilon = int(min(max(step * ticks, 16.0), _REACH)) * _TICK
+    budget = 800 * m * m + 10_000_000  # in steps of about one arithmetic operation
     patience = 16 * m
     exact = last = False
     while True:
         for j in range(m):
-            owners[j], ready[j] = -1, j
+            owners[j], ready[j] = -1, ready[j - 1] if j and rows[j] == rows[j - 1] else j
         ready_head, ready_tail, stale_head, stale_tail, bids, planned = 0, m, 0, 0, 0, epsilon
         # Earlier rounds only shape the prices, and a stale shortlist is good enough for that.
         leeway = 0 if last else 4 * epsilon
         while ready_head < ready_tail or stale_head < stale_tail:
             # Bidders whose shortlists have run out wait their turn, so that each scan knows the next one's row.
-            scanned = ready_head == ready_tail
-            if scanned:
+            scanned = False
+            if ready_head == ready_tail:
                 i = stale[stale_head & ring]
                 stale_head += 1
-                upcoming = stale[stale_head & ring] if stale_head < stale_tail else i
-                counts[i], bounds[i] = _scan(codes[i], codes[upcoming], rough, mask, lanes, lists[i], ticks)
-                budget -= m // 2
+                if counts[i] == 0:
+                    upcoming = stale[stale_head & ring] if stale_head < stale_tail else i
+                    counts[i], bounds[i] = _scan(codes[i], codes[upcoming], rough, mask, lanes, lists[i], ticks)
+                    scanned = True
+                    budget -= m // 2
             else:
                 i = ready[ready_head & ring]
                 ready_head += 1
@@ -173,7 +178,7 @@ def auction(
                 else:
                     break
             if outbid:
-                stale[stale_tail & ring] = i
+                stale[stale_tail & ring], counts[i] = i, 0
                 stale_tail += 1
                 continue
             costs[j] = (best & -_TICK) - prices[j]
@@ -186,14 +191,14 @@ def auction(
             owners[j] = i
             bids += 1
             if bids == patience:  # a price war: the prices are further off than this ε can mend
-                epsilon, bids = min(4 * epsilon, np.int64(_REACH) * _TICK), 0
+                epsilon, bids = min(4 * epsilon, int(_REACH) * _TICK), 0
 
         mean = 0.0
         for j in range(m):
             mean += costs[j] / m
             outlays[owners[j]] = (costs[j] + prices[j]) * worth
         # The optimum is at least mean - ε. The tenth held back covers that, and the rounding to ticks.
-        enough = np.int64(0.9 * TOLERANCE * mean) & -_TICK
+        enough = int(0.9 * TOLERANCE * mean) & -_TICK
         if last and epsilon <= enough and enough >= 16 * _TICK:
             return mean * worth
         if exact and enough < 16 * _TICK:

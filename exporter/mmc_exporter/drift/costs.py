@@ -117,7 +117,7 @@ class Costs:
         if self._reference_table is not None:
             in_reference = locate(self.reference.prints, window.prints)
         slots = np.where(in_reference < 0, locate(self._window_prints, window.prints), -1)
-        needed = np.count_nonzero(in_reference < 0)
+        needed = int(np.count_nonzero(in_reference < 0))
         new = np.flatnonzero((in_reference < 0) & (slots < 0))
         if needed * size > _WINDOW_TABLE_CELLS or len(new) * size > cells:
             return False
@@ -160,14 +160,18 @@ def _survey(vectors: NDArray, centre: NDArray, prints: NDArray, radii: NDArray) 
         fingerprint, square = np.uint64(0), 0.0
         for k in range(vectors.shape[1]):
             square += (vectors[i, k] - centre[k]) ** 2
-            # The SplitMix64 finaliser, of the value's bits and its place.
-            z = np.uint64(np.float32(vectors[i, k]).view(np.uint32)) + np.uint64(k + 1) * np.uint64(0x9E3779B97F4A7C15)
-            z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-            z = (z ^ z >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-            fingerprint += z ^ z >> np.uint64(31)
+            bits = np.float32(vectors[i, k]).view(np.uint32) if vectors[i, k] else np.uint32(0)  # -0 is 0
+            fingerprint += _mix(np.uint64(bits) + np.uint64(k + 1) * np.uint64(0x9E3779B97F4A7C15))
         # Mixed once more, so that a sum of fingerprints tells which values shared a vector.
-        fingerprint = (fingerprint ^ fingerprint >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-        prints[i], radii[i] = fingerprint ^ fingerprint >> np.uint64(31), np.sqrt(square)
+        prints[i], radii[i] = _mix(fingerprint), np.sqrt(square)
+
+
+@njit(inline="always")
+def _mix(z: np.uint64) -> np.uint64:
+    """The SplitMix64 finaliser."""
+    z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ z >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return z ^ z >> np.uint64(31)
 
 
 @njit(nogil=True, cache=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mmc_exporter.drift.auction import MAX_SIZE, auction, opening_prices
+from mmc_exporter.drift.auction import MAX_SIZE, TOLERANCE, auction, opening_prices
 from mmc_exporter.drift.costs import Costs, Points, locate
 from mmc_exporter.drift.exact import exact_distance
 
@@ -51,6 +51,7 @@ class Transport:
 
     def __init__(self, reference: NDArray[np.float32]) -> None:
         self._costs = Costs(reference)
+        self._line = _line_through(reference[:: len(reference) // 256 + 1])
         self._within: dict[tuple[int, int], float] = {}
         self._solutions: dict[tuple[bool, int], _Solution] = {}
 
@@ -71,9 +72,10 @@ class Transport:
 
     def _distance(self, points: Points, rows: Rows, columns: Rows, draw: int, draws: int) -> float:
         reference, m = self._costs.reference, len(rows)
-        if points.vectors.shape[1] == 1:
-            a, b = np.sort(points.vectors[rows, 0]), np.sort(reference.vectors[columns, 0])
-            return float(np.abs(a.astype(np.float64) - b).mean())
+        if self._line is not None:
+            lower, upper = _bounds_by_sorting(points.vectors[rows], reference.vectors[columns], self._line)
+            if upper <= lower * (1 + TOLERANCE / 2):
+                return upper
         rows, row_counts, columns, column_counts = _surplus(
             points.prints[rows], rows, reference.prints[columns], columns
         )
@@ -98,6 +100,7 @@ class Transport:
         outlays = np.empty(len(rows), np.float32)
         distance = auction(codes, points.vectors, rows, reference.vectors, columns, unit, reach, prices, step, outlays)
         if not np.isnan(distance):
+            outlays = outlays[np.searchsorted(rows, rows)]
             self._solutions[within, draw] = _Solution(prints, outlays - outlays.min(), spacing)
         return distance * unit
 
@@ -114,6 +117,21 @@ class Transport:
         opening_prices(codes, np.zeros(len(prints), np.float32), prices)
         spacing = -float(prices.mean())
         return prices - prices.min(), _COLD_STEP * spacing, spacing
+
+
+def _line_through(sample: NDArray[np.float32]) -> NDArray[np.float64] | None:
+    """The direction of the line that the points lie on, if they do: a single output, or p and 1 - p."""
+    offsets = sample - sample.mean(axis=0, dtype=np.float64)
+    lengths = np.linalg.norm(offsets, axis=1)
+    direction = offsets[lengths.argmax()] / lengths.max() if lengths.any() else np.eye(1, sample.shape[1])[0]
+    return direction if np.abs(offsets @ direction).sum() >= lengths.sum() * (1 - TOLERANCE) else None
+
+
+def _bounds_by_sorting(a: NDArray, b: NDArray, direction: NDArray) -> tuple[float, float]:
+    """Pair the points in their order along a line: no plan is shorter along it, and the best one is no longer."""
+    a, b = a - b[0].astype(np.float64), b - b[0].astype(np.float64)
+    moves = a[np.argsort(a @ direction)] - b[np.argsort(b @ direction)]
+    return float(np.abs(moves @ direction).mean()), float(np.linalg.norm(moves, axis=1).mean())
 
 
 def _surplus(a_prints: NDArray, a: Rows, b_prints: NDArray, b: Rows) -> tuple[Rows, Rows, Rows, Rows]:
