@@ -3,7 +3,7 @@
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from . import panels as p
-from .frame import PLACE_ROW, prometheus_board
+from .frame import PLACE_ROW, Rows, prometheus_board
 from .panels import Column, Line, Panel
 from .promql import DAY, MODEL, PLACE, PLACES, SITE, now, over_time, state_now, state_over_time
 
@@ -57,7 +57,7 @@ def overview() -> Dashboard:
     )
     contributions = over_time(f"mmc_component_contribution{{{SITE}}}", "component")
     components = p.timeline("Components over time", CONTRIBUTIONS, contributions, "{{component}}")
-    rows = {
+    rows: Rows = {
         "Whole site": _standing(SITE),
         "Where": [p.link_to_place(places), days],
         "What changed": [*_causes(SITE), p.levels(components, *CONTRIBUTION_STEPS)],

@@ -79,8 +79,7 @@ def health() -> Dashboard:
             by="Instances",
         ).span(8),
     ]
-    layout = {"Now": figures, "Over time": [checks.interval("1m").height(6), age.min(0), duration.min(0)]}
-    board = prometheus_board(
-        "mmc-health", "Exporter health", "Is the monitor itself working?", {**layout, "Last pass": details}
-    )
+    past: list[Panel] = [checks.interval("1m").height(6), age.min(0), duration.min(0)]
+    layout = {"Now": figures, "Over time": past, "Last pass": details}
+    board = prometheus_board("mmc-health", "Exporter health", "Is the monitor itself working?", layout)
     return board.time("now-7d", "now").refresh("1m")

@@ -87,6 +87,7 @@ def _days(scope: str) -> list[Panel]:
     contributions = f"""
         SELECT day::timestamp AS time, component AS metric, contribution AS value
         FROM history_components WHERE {days} ORDER BY day, component"""
+    components = p.timeline("Components", CONTRIBUTIONS, Sql(contributions, "time_series"))
     # Joined to the scores, so that a day without a measure is a gap.
     auroc = f"""
         SELECT day::timestamp AS time, "Measured", "Estimated", "Band, lower", "Band, upper"
@@ -119,7 +120,8 @@ def _days(scope: str) -> list[Panel]:
             [Line("Measured"), Line("Estimated", "", p.ORANGE, p.DOTTED), *p.band("Band")],
             sql=auroc,
         ).decimals(3),
-        p.levels(p.timeline("Components", CONTRIBUTIONS, Sql(contributions, "time_series")), *CONTRIBUTION_STEPS),
+        # An unscored day has no rows, and would otherwise take the colour of the day before.
+        p.levels(components, *CONTRIBUTION_STEPS).insert_nulls(24 * 3600 * 1000),
         p.records(
             "Scores and where they came from",
             "Each day's score, with its calibration, software and a digest of its inputs. A revision above 1 was "

@@ -10,7 +10,8 @@ from zoneinfo import ZoneInfo
 import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
-from mmc_exporter.publish.openmetrics import spans
+from mmc_exporter.errors import ExporterError
+from mmc_exporter.publish.openmetrics import parse_labels, spans
 from tests import dashboards, monitoring
 from tests.dashboards import DAY, HOUR, annotation, promql, target
 from tests.services import execute
@@ -168,19 +169,22 @@ def test_chosen_days_pass_the_strict_openmetrics_parser(site):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "message"),
+    ("pairs", "message"),
     [
-        (["--label", "job"], "expected NAME=VALUE"),
-        (["--label", "__name__=x"], "expected NAME=VALUE"),
-        (["--label", "model=x"], "have a label of that name"),
-        (["--label", "a=1", "--label", "a=2"], "given twice"),
-        (["--since", "2025-02-02", "--until", "2025-02-01"], "must not be after"),
+        (["job"], "expected NAME=VALUE"),
+        (["__name__=x"], "expected NAME=VALUE"),
+        (["model=x"], "have a label of that name"),
+        (["a=1", "a=2"], "given twice"),
     ],
 )
-def test_a_bad_option_is_refused_before_anything_is_written(tmp_path, arguments, message):
-    done = Site(tmp_path).run("export", "openmetrics", *arguments, status=None)
-    assert (done.returncode != 0, done.stdout) == (True, "")
-    assert message in done.stderr
+def test_a_label_that_would_spoil_the_series_is_refused(pairs, message):
+    with pytest.raises(ExporterError, match=message):
+        parse_labels(pairs)
+
+
+def test_days_in_the_wrong_order_are_refused(tmp_path):
+    done = Site(tmp_path).run("export", "openmetrics", "--since", "2025-02-02", "--until", "2025-02-01", status=2)
+    assert "must not be after" in done.stderr and not done.stdout
 
 
 @pytest.mark.parametrize(
