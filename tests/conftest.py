@@ -44,3 +44,9 @@ def new_database(postgres):
 @pytest.fixture
 def database_url(new_database):
     return new_database()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store_url(request):
+    """The `store` setting, for each kind of store."""
+    return "mmc.db" if request.param == "sqlite" else request.getfixturevalue("database_url")
