@@ -9,6 +9,7 @@ from mmc_exporter.cli.check import check
 from mmc_exporter.cli.demo import demo
 from mmc_exporter.cli.explain import explain
 from mmc_exporter.cli.export import export
+from mmc_exporter.cli.finetune import finetune
 from mmc_exporter.cli.run import run, serve
 
 
@@ -21,5 +22,5 @@ def main() -> None:
     """
 
 
-for command in (demo, check, run, serve, export, explain, calibrate, audit):
+for command in (finetune, demo, check, run, serve, export, explain, calibrate, audit):
     main.add_command(command)

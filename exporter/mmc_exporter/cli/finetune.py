@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from mmc_exporter.cli.options import logged
+
 _POSITIVE = click.IntRange(min=1)
 
 
@@ -21,6 +23,7 @@ _POSITIVE = click.IntRange(min=1)
 @click.option("--learning-rate", default=5e-5, type=click.FloatRange(0, 1, min_open=True), help="Adam's, at the start.")
 @click.option("--batch-size", default=16, type=_POSITIVE, help="Images in one step.")
 @click.option("--seed", default=0, type=click.IntRange(0, 2**31 - 1), help="For the split, the head and the order.")
+@logged
 def finetune(
     data: Path,
     output: Path,
