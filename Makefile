@@ -8,10 +8,15 @@ APT_INSTALL = $(SUDO) apt-get update -q && $(SUDO) env DEBIAN_FRONTEND=nonintera
 SERVERS := postgresql prometheus prometheus-alertmanager chromium fonts-dejavu-core git
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: demo install servers lint test test-full lock
+.PHONY: demo up install servers lint test test-full lock
 
 demo: install
 	$(BIN)/mmc-exporter demo
+
+up:
+	deploy/make-secrets.sh
+	docker compose up --detach --build --force-recreate --wait
+	@echo "Status: http://localhost:10049  Grafana: http://localhost:3000 (admin, password in secrets/grafana_password)"
 
 install: .venv/installed-$(TORCH)
 
@@ -29,6 +34,7 @@ endif
 
 servers:
 	dpkg -s $(SERVERS) >/dev/null 2>&1 || { $(APT_INSTALL) $(SERVERS); }
+	command -v docker-compose >/dev/null || docker compose version >/dev/null 2>&1 || { $(APT_INSTALL) docker-compose; }
 
 lint: install
 	$(BIN)/ruff check .

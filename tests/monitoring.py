@@ -112,6 +112,8 @@ def prometheus(folder, exporter=None, alertmanager=None, interval="500ms"):
         [alertmanager.address] if alertmanager else []
     )
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
+    for rules in folder.glob("rules/*.yml"):
+        rules.write_text(rules.read_text().replace("interval: 1m", f"interval: {interval}"))
     server = Prometheus(f"127.0.0.1:{free_port()}")
     flags = ["--storage.tsdb.path=data", "--storage.tsdb.retention.time=100y", "--rules.alert.resend-delay=5s"]
     flags += ["--web.user-assets=web", f"--web.external-url={server.url}"]

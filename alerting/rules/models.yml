@@ -1,0 +1,273 @@
+# One group, because its rules run in order: the alerts read what the records above them have just written.
+groups:
+  - name: mmc-models
+    interval: 1m # under the five minutes for which mmc:current can see its own last value
+    rules:
+      # Of the exporters that have read a model's scores, the one that has seen the most of the store.
+      - record: mmc:reporter
+        expr: |
+          topk by (model) (1,
+            mmc_drift_active{scope="overall"} * 0 + on (job, instance) group_left () mmc_audit_events_total
+            or mmc_drift_active{scope="overall"} * 0
+          )
+
+      # A model is retired when its job is all up and no longer has it, or when nothing has had it for 30 days.
+      - record: mmc:retired
+        expr: |
+          group by (model) (
+            (present_over_time(mmc_model_info[31d]) and on (job) min by (job) (up) == 1)
+              unless on (model) present_over_time(mmc_model_info[10m])
+            or present_over_time(mmc_model_info[31d]) unless on (model) present_over_time(mmc_model_info[30d])
+          )
+
+      # What the reporter says, without the labels of its pod. While a model has no reporter, what was last said.
+      # The reporter is looked for again, since a failed scrape may land between two rules.
+      - record: mmc:current
+        expr: |
+          max by (metric, model, scope, point_of_care, group, component, finding, measure, model_version, problem) (
+            label_replace(
+              {
+                __name__=~"mmc_(plus.*|drift_.*|outlook_high|window_.*|recent_images|scope_calibrated|results?_.*|component_(drifted|has_value|contribution)|model_version_.*|sketch_rejection(s_high|.*_ratio)|images_unreadable_(high|.*ratio)|performance(_low|_band_lower)?|source_.*rows|last_success_timestamp_seconds)",
+                measure=~"auroc|"
+              },
+              "metric", "$1", "__name__", "mmc_(.*)"
+            )
+            and on (model, job, instance) mmc:reporter
+          )
+          or (
+            mmc:current
+            unless on (model) (mmc_drift_active and on (model, job, instance) mmc:reporter)
+            unless on (model) mmc:retired
+          )
+
+      # The same for what pages, but held across a week in which Prometheus is down too. A series ends on a 0,
+      # so that a later outage cannot bring it back.
+      - record: mmc:paging
+        expr: |
+          mmc:current{metric=~"drift_active|results_missing|results_stuck"} == 1
+          or (
+            last_over_time(mmc:paging[7d]) == 1
+            unless on (model) mmc:current{metric="drift_active"}
+            unless on (model) mmc:retired
+          )
+          or (last_over_time(mmc:paging[7d]) == 1) * 0
+
+      # Times are the site's midnights, and templates print UTC. Thirteen hours (46800 s) later it is that date in UTC.
+      - alert: MMCDriftDetected
+        expr: max without (metric) (mmc:paging{metric="drift_active", scope="overall"}) == 1
+        labels: {severity: critical, service: mmc-exporter, topic: drift}
+        annotations:
+          summary: '{{ $labels.model }}: data drift across the whole site'
+          description: &drift |-
+            {{ $of := printf "model=%q, point_of_care=%q" $labels.model $labels.point_of_care -}}
+            The images or answers of {{ $labels.model }}{{ with $labels.point_of_care }} at {{ . }}{{ end }} no longer look like those on which it was known to work, so its results may be less reliable.
+            {{- range query (printf "mmc:current{metric='drift_start_timestamp_seconds', %s} + 46800" $of) }}
+            Since: {{ .Value | humanizeTimestamp | printf "%.10s" }}, when the score reached the threshold. The change itself began earlier.
+            {{- end }}
+            {{- range query (printf "mmc:current{metric='plus', %s}" $of) }}
+            Drift score (MMC+): {{ printf "%.1f" .Value }}
+            {{- range query (printf "mmc:current{metric='plus_lower_bound', %s}" $of) }} (between {{ printf "%.1f" .Value }}{{ end }}
+            {{- range query (printf "mmc:current{metric='plus_upper_bound', %s}" $of) }} and {{ printf "%.1f" .Value }}){{ end }}
+            {{- range query (printf "mmc:current{metric='window_end_timestamp_seconds', model=%q} - 86400 + 46800" $labels.model) }} on {{ .Value | humanizeTimestamp | printf "%.10s" }}{{ end }}. Normal is near 0
+            {{- range query (printf "mmc:current{metric='plus_threshold', model=%q}" $labels.model) }}, and the threshold is {{ .Value }}{{ end }}.
+            {{- else }}
+            There is no score for the latest day. The alert stays until one shows that the drift is over.
+            {{- end }}
+            {{- with query (printf "sort_desc(topk(3, mmc:current{metric='component_contribution', %s} > 0))" $of) }}
+            Changed most: {{ range $i, $c := . }}{{ if $i }}, {{ end }}{{ $c.Labels.component | reReplaceAll "^predictions$" "the model's answers" | reReplaceAll "^appearance$" "how the images look" }} (adds {{ printf "%.1f" $c.Value }}){{ end }}.
+            {{- end }}
+            {{- if not $labels.point_of_care }}{{ with query (printf "mmc:paging{metric='drift_active', scope='point_of_care', model=%q} == 1" $labels.model) }}
+            Also drifting on their own: {{ range $i, $c := sortByLabel "point_of_care" . }}{{ if $i }}, {{ end }}{{ $c.Labels.point_of_care }}{{ end }}.
+            {{- end }}{{ else if query (printf "mmc:current{metric='outlook_high', scope='overall', model=%q} == 1" $labels.model) }}
+            The whole site is heading the same way.
+            {{- end }}
+          action: &explain Tell the model's clinical owner today. `mmc-exporter explain` says what changed, and where.
+          dashboard: mmc-overview
+          runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcdriftdetected'
+
+      - alert: MMCPointOfCareDrift
+        expr: max without (metric) (mmc:paging{metric="drift_active", scope="point_of_care"}) == 1
+        labels: {severity: critical, service: mmc-exporter, topic: drift}
+        annotations:
+          summary: '{{ $labels.model }}: data drift at {{ $labels.point_of_care }}'
+          description: *drift
+          action: *explain
+          dashboard: mmc-point-of-care
+          runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcpointofcaredrift'
+
+      - alert: MMCResultsMissing
+        expr: max without (metric) (mmc:paging{metric="results_missing"}) == 1
+        labels: {severity: critical, service: mmc-exporter, topic: answers}
+        annotations:
+          summary: '{{ $labels.model }}: the model has stopped answering'
+          description: >-
+            Far more images than usual have no result from {{ $labels.model }}.
+            {{- range query (printf "mmc:current{metric='results_missing_ratio', model=%q} * 100" $labels.model) }}
+            Over the last week it is {{ printf "%.0f" .Value }}%{{ end }}
+            {{- range query (printf "mmc:current{metric='results_missing_reference_ratio', model=%q} * 100" $labels.model) }},
+            and {{ printf "%.0f" .Value }}% is usual. The latest day may be much worse.{{ end }}
+          action: Check that studies reach the model and that results come back. Warn the readers not to take its silence for a normal finding.
+          dashboard: mmc-overview
+          runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcresultsmissing'
+
+      - alert: MMCResultsStuck
+        expr: max without (metric) (mmc:paging{metric="results_stuck"}) == 1
+        labels: {severity: critical, service: mmc-exporter, topic: answers}
+        annotations:
+          summary: '{{ $labels.model }}: the model gives every image the same answer'
+          description: The latest results of {{ $labels.model }} are all identical, over more images than chance can explain.
+          action: Warn the readers not to rely on it, and call its vendor.
+          dashboard: mmc-overview
+          runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcresultsstuck'
+
+      - alert: MMCOutlookHigh
+        expr: |
+          max without (metric) (mmc:current{metric="outlook_high"}) == 1
+          unless ignoring (metric) mmc:current{metric="drift_active"} == 1
+        labels: &warning {severity: warning, service: mmc-exporter}
+        annotations:
+          summary: '{{ $labels.model }}: drift is building at {{ or $labels.point_of_care "the whole site" }}'
+          description: >-
+            {{ $of := printf "model=%q, point_of_care=%q" $labels.model $labels.point_of_care -}}
+            If the last week's images keep coming, the drift score (MMC+) will pass its threshold
+            {{- range query (printf "mmc:current{metric='plus_outlook', %s}" $of) }} and reach {{ printf "%.1f" .Value }}{{ end }}.
+            {{- range query (printf "mmc:current{metric='plus', %s}" $of) }} It is {{ printf "%.1f" .Value }} now.{{ end }}
+          action: Find out what changed this week, before it pages. Start with `mmc-exporter explain`.
+          dashboard: &by-scope '{{ if $labels.point_of_care }}mmc-point-of-care{{ else }}mmc-overview{{ end }}'
+          runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcoutlookhigh'
+
+      - alert: MMCComponentDrifted
+        expr: max without (metric) (mmc:current{metric="component_drifted"}) == 1
+        labels: *warning
+        annotations:
+          summary: '{{ $labels.model }}: {{ $labels.component }} changed at {{ or $labels.point_of_care "the whole site" }}'
+          description: >-
+            {{ if eq $labels.group "predictions" }}The model's answers are
+            {{- else if eq $labels.group "appearance" }}The look of the images is
+            {{- else }}The field {{ $labels.component }} is{{ end }}
+            clearly different from the period when the model was known to work.
+            One change can matter even while the drift score stays low.
+          action: Ask whether a device, a protocol or software changed. `mmc-exporter explain` shows the old and new values.
+          dashboard: *by-scope
+          runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmccomponentdrifted'
+
+      - alert: MMCComponentHasNoValue
+        expr: max without (metric) (mmc:current{metric="component_has_value"}) == 0
+        labels: *warning
+        annotations:
+          summary: '{{ $labels.model }}: {{ $labels.component }} is missing at {{ or $labels.point_of_care "the whole site" }}'
+          description: Too few recent images have a value for {{ $labels.component }}, so a change in it would go unseen.
+          action: Run `mmc-exporter check`, and look at that column in the mirror.
+          dashboard: *by-scope
+          runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmccomponenthasnovalue'
+
+      - alert: MMCModelVersionChanged
+        expr: max without (metric) (mmc:current{metric="model_version_changed"}) == 1
+        labels: *warning
+        annotations:
+          summary: '{{ $labels.model }}: a new version of the model is answering'
+          description: >-
+            Results now come from
+            {{ range query (printf "mmc:current{metric='model_version_info', model=%q}" $labels.model) }}version {{ .Labels.model_version }}{{ else }}a version{{ end }},
+            which was not the one in use when the monitor was calibrated.
+          action: Check that the update was approved. Once it is validated, recalibrate.
+          dashboard: mmc-overview
+          runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcmodelversionchanged'
+
+      - alert: MMCSketchRejectionsHigh
+        expr: max without (metric) (mmc:current{metric="sketch_rejections_high"}) == 1
+        labels: *warning
+        annotations:
+          summary: '{{ $labels.model }}: many unusual images at {{ or $labels.point_of_care "the whole site" }}'
+          description: >-
+            {{ $of := printf "model=%q, point_of_care=%q" $labels.model $labels.point_of_care -}}
+            {{ range query (printf "mmc:current{metric='sketch_rejection_ratio', %s} * 100" $of) }}{{ printf "%.0f" .Value }}%{{ end }}
+            of the last week's images look like none from the period when the model was known to work;
+            {{ range query (printf "mmc:current{metric='sketch_rejection_reference_ratio', %s} * 100" $of) }}{{ printf "%.0f" .Value }}%{{ end }}
+            is usual. They may be noisy, turned, inverted or of another body part.
+          action: Have a radiographer open some of the rejected studies that `mmc-exporter export images` lists.
+          dashboard: mmc-images
+          runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcsketchrejectionshigh'
+
+      - alert: MMCImagesUnreadable
+        expr: max without (metric) (mmc:current{metric="images_unreadable_high"}) == 1
+        labels: *warning
+        annotations:
+          summary: '{{ $labels.model }}: many image files cannot be read at {{ or $labels.point_of_care "the whole site" }}'
+          description: >-
+            {{ $of := printf "model=%q, point_of_care=%q" $labels.model $labels.point_of_care -}}
+            {{ range query (printf "mmc:current{metric='images_unreadable_ratio', %s} * 100" $of) }}{{ printf "%.0f" .Value }}%{{ end }}
+            of the last week's files are missing or cannot be decoded;
+            {{ range query (printf "mmc:current{metric='images_unreadable_reference_ratio', %s} * 100" $of) }}{{ printf "%.0f" .Value }}%{{ end }}
+            is usual. The monitor cannot see how those images look.
+          action: Check the image share. `mmc-exporter export images` lists the studies.
+          dashboard: mmc-images
+          runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcimagesunreadable'
+
+      - alert: MMCPerformanceLow
+        expr: max without (metric, measure) (mmc:current{metric="performance_low"}) == 1
+        labels: *warning
+        annotations:
+          summary: '{{ $labels.model }}: less accurate on {{ $labels.finding | reReplaceAll "^(m[ai]cro)$" "all findings ($1)" }} at {{ or $labels.point_of_care "the whole site" }}'
+          description: >-
+            {{ $of := printf "model=%q, point_of_care=%q, finding=%q" $labels.model $labels.point_of_care $labels.finding -}}
+            Against the labels, its AUROC is
+            {{ range query (printf "mmc:current{metric='performance', %s}" $of) }}{{ printf "%.3f" .Value }}{{ end }},
+            and it used to stay above
+            {{ range query (printf "mmc:current{metric='performance_band_lower', %s}" $of) }}{{ printf "%.3f" .Value }}{{ end }}.
+            A perfect model scores 1, and guessing scores 0.5.
+          action: Tell the model's clinical owner, and check that the labels are still made the same way.
+          dashboard: mmc-performance
+          runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcperformancelow'
+
+      # A room too small to calibrate often has an empty week.
+      - alert: MMCPointOfCareSilent
+        expr: |
+          max without (metric) (mmc:current{metric="recent_images", scope="point_of_care"}) == 0
+          and ignoring (metric) mmc:current{metric="scope_calibrated"} == 1
+        labels: *warning
+        annotations:
+          summary: '{{ $labels.model }}: no images from {{ $labels.point_of_care }} for a week'
+          description: The mirror has no image from {{ $labels.point_of_care }} in the last seven days that were scored.
+          action: Ask whether it is closed or was renamed. If it is working, its studies are not reaching the mirror.
+          dashboard: mmc-point-of-care
+          runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcpointofcaresilent'
+
+      - alert: MMCPointOfCareUncalibrated
+        expr: |
+          max without (metric) (mmc:current{metric="scope_calibrated", scope="point_of_care"}) == 0
+          and ignoring (metric) mmc:current{metric="window_images"} > 0
+        labels: *warning
+        annotations:
+          summary: '{{ $labels.model }}: {{ $labels.point_of_care }} has no score of its own'
+          description: >-
+            {{ $labels.point_of_care }} is new, or had too few images when the monitor was calibrated.
+            Its images count in the whole site's score, where a change in them alone may not show.
+          action: Give it a reference with `mmc-exporter calibrate --point-of-care`, or silence this if it is too small.
+          dashboard: mmc-point-of-care
+          runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcpointofcareuncalibrated'
+
+      - alert: MMCWindowUnscored
+        expr: |
+          max without (metric) (mmc:current{metric="window_scored"}) == 0
+          and ignoring (metric) mmc:current{metric="scope_calibrated"} == 1
+          and ignoring (metric) mmc:current{metric="recent_images"} > 0
+        labels: *warning
+        annotations:
+          summary: '{{ $labels.model }}: too few images to score {{ or $labels.point_of_care "the whole site" }}'
+          description: Images still arrive, but too few for a drift score. Drift can neither be found nor cleared there.
+          action: Compare the mirror's count of studies with the PACS's.
+          dashboard: *by-scope
+          runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcwindowunscored'
+
+      - alert: MMCSourceRowsDropped
+        expr: |
+          sum by (model) (mmc:current{metric="source_problem_rows", problem=~"no_image_id|no_time"})
+          > 0.01 * max by (model) (mmc:current{metric="source_rows"})
+        labels: *warning
+        annotations:
+          summary: '{{ $labels.model }}: rows of the mirror are being left out'
+          description: '{{ printf "%.0f" $value }} rows have no usable image_id or acquired_at, so those images are not monitored.'
+          action: Run `mmc-exporter check`, and mend the mirror's view.
+          dashboard: mmc-health
+          runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcsourcerowsdropped'
