@@ -5,13 +5,16 @@ from datetime import date
 
 from sqlalchemy import Connection
 
+from mmc_exporter.analysis.changes import comparable, shifts, version_shifts
 from mmc_exporter.analysis.events import summary
-from mmc_exporter.drift.calibration import volume_problem
-from mmc_exporter.store import calibrations, images, scores, trail, windows
+from mmc_exporter.analysis.movements import MOVED_SCORE
+from mmc_exporter.drift.calibration import ScopeCalibration, volume_problem
+from mmc_exporter.drift.images import Images
+from mmc_exporter.store import calibrations, images, references, scores, trail, windows
 from mmc_exporter.store.calibrations import Calibration, in_force
 from mmc_exporter.store.scores import Score, Selection
 
-WORTH_NAMING = 3  # a z that no ordinary window reaches
+MOST_NAMED = 5
 
 
 def absorbed(
@@ -19,8 +22,9 @@ def absorbed(
 ) -> Iterator[str]:
     """How the days of a new reference differ from the reference in force, from what is stored."""
     point_of_care = images.stored_spelling(connection, model, point_of_care)
-    current = in_force(calibrations.require(connection, model), point_of_care, date.max)
-    period = windows.load(connection, model, first, last).images.of_scope(images.scope_code(point_of_care))
+    history = calibrations.require(connection, model)
+    current = in_force(history, point_of_care, date.max)
+    period = comparable(windows.load(connection, model, first, last)).of_scope(images.scope_code(point_of_care))
     place = point_of_care or "whole site"
     yield f"{model}, {place}: a new reference of {first} to {last} ({len(period):,} stored images)"
     yield f"in place of {_named(current)}."
@@ -41,15 +45,29 @@ def absorbed(
             f"  {name or 'Whole site'}: MMC+ {min(values):.1f} to {max(values):.1f}, "
             f"in drift on {drifting} of {len(days)} scored days"
         )
-        moved = sorted(days[-1].components, key=lambda component: -(component.score or 0))
-        for component in moved[:5]:
-            if (component.score or 0) >= WORTH_NAMING:
-                yield f"    {component.component} (z {component.score:.0f} on {days[-1].day})"
+        if name in (calibration := in_force(history, name, date.max)).scopes:
+            code = images.scope_code(name)
+            reference = references.load(connection, calibration.origin_id, embeddings=False).images.of_scope(code)
+            yield from _changes(days, calibration.scope(name), reference, period.of_scope(code))
         if broken := sum(
             bool(s.checks.stuck or (s.checks.results_missing and s.checks.results_missing.high)) for s in days
         ):
             yield f"    The model was stuck or not answering on {broken} of these days. Choose a period without them."
     yield from _consequences(connection, model, point_of_care, effective)
+
+
+def _changes(days: list[Score], scope: ScopeCalibration, reference: Images, period: Images) -> Iterator[str]:
+    """The components that moved on any of these days, each as it is in the reference in force and in the new one."""
+    peaks: dict[str, float] = {}
+    for score in days:
+        for entry in score.components:
+            peaks[entry.component] = max(peaks.get(entry.component, 0), entry.score or 0)
+    moved = [norm.component for norm in scope.norms if peaks.get(norm.component.name, 0) >= MOVED_SCORE]
+    for component in sorted(moved, key=lambda component: -peaks[component.name])[:MOST_NAMED]:
+        words = ", ".join(map(str, shifts(component, reference, period))) or "differs"
+        yield f"    {component.name}: {words} (z up to {peaks[component.name]:.0f})"
+    for shift in version_shifts(reference, period):
+        yield f"    {shift}"
 
 
 def restored(connection: Connection, model: str, calibration_id: int, effective: date | None) -> Iterator[str]:

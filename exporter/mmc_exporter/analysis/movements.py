@@ -67,16 +67,25 @@ def last_week(window: Images) -> Images:
 def movements(
     components: Sequence[ComponentScore], norms: Sequence[Norm], images: tuple[Images, Images] | None
 ) -> list[Movement]:
-    """By z, with two exceptions that put symptoms behind causes. `images` are the reference and the window.
+    """By z, with three exceptions that put causes before symptoms. `images` are the reference and the window.
 
-    A change that only follows from the mix of points of care goes behind the others that moved, and so does a constant
+    A value that has never been seen, and is now common, comes first: a new scanner, not the image width that it brings.
+    A change that only follows from the mix of points of care goes behind the others that moved. So does a constant
     field with a few odd images, whose z is large only because it had no spread.
     """
     by_name = {norm.component.name: norm for norm in norms}
     found = [_movement(entry, by_name[entry.component], images) for entry in components]
     if any(movement.component == SCOPE_FIELD and movement.moved for movement in found):
         found = [replace(m, follows_mix=m.component != SCOPE_FIELD and (m.mix or 0) >= MOSTLY) for m in found]
-    return sorted(found, key=lambda m: (not m.moved, m.moved and (m.follows_mix or m.slight), -_strength(m)))
+    return sorted(found, key=lambda movement: (_tier(movement), -_strength(movement)))
+
+
+def _tier(movement: Movement) -> int:
+    if not movement.moved:
+        return 3
+    if movement.follows_mix or movement.slight:
+        return 2
+    return 0 if movement.group == "metadata" and movement.drifted and any(s.new for s in movement.shifts) else 1
 
 
 def _strength(movement: Movement) -> float:

@@ -11,8 +11,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, PROCESS_COLLECTOR, gener
 from mmc_exporter.config import Config
 from mmc_exporter.errors import describe
 from mmc_exporter.pipeline.schedule import Schedule
-from mmc_exporter.publish import pages
 from mmc_exporter.publish.metrics import exposition
+from mmc_exporter.publish.pages import Pages
 from mmc_exporter.publish.server import Request, Response, start_server
 from mmc_exporter.publish.snapshot import Snapshot, Watcher
 
@@ -26,6 +26,7 @@ class Service:
         self._load_config = load_config
         self._watcher = Watcher(load_config())
         self._rendered: tuple[Snapshot | None, bytes] = None, b""
+        self._pages = Pages()
         self._signals: SimpleQueue[int] = SimpleQueue()
 
     def run(self, address: str, web_config: Path | None, before_pass: Callable[[], None] = lambda: None) -> None:
@@ -70,4 +71,4 @@ class Service:
             # Ready also while the store is down: taken out of service, it could not be scraped to say so.
             ready = snapshot.store_up is not None
             return Response(200, _TEXT, b"Ready.\n") if ready else Response(503, _TEXT, b"Reading the store.\n")
-        return pages.respond(request, snapshot, self._watcher.config)
+        return self._pages.respond(request, snapshot, self._watcher.config)

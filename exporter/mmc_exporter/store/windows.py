@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import orjson
 from numpy.typing import NDArray
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import ColumnElement, Connection, Row, select
 
 from mmc_exporter.drift.images import MISSING, Images, code_of
 from mmc_exporter.records.values import category_key
@@ -98,12 +98,24 @@ def count_edited(connection: Connection, model: str, first: date, last: date, as
     return edited
 
 
+def count_version(
+    connection: Connection, model: str, version: str, first: date, enough: int, as_of: datetime | None = None
+) -> int:
+    """How many images from this day on have this `model_version`, counting no further than `enough`."""
+    entry = orjson.dumps({MODEL_VERSION: version}).decode()[1:-1]
+    query = select(images.c.id).where(images.c.model == model, images.c.day >= first, _known(as_of))
+    return len(connection.execute(query.where(images.c.content.contains(entry, autoescape=True)).limit(enough)).all())
+
+
+def _known(as_of: datetime | None) -> ColumnElement[bool]:
+    current = images.c.superseded_at.is_(None)
+    return (images.c.recorded_at <= as_of) & (current | (images.c.superseded_at > as_of)) if as_of else current
+
+
 def _rows(connection: Connection, model: str, first: date, last: date, as_of: datetime | None) -> Sequence[Row]:
-    known = images.c.superseded_at.is_(None)
-    if as_of:
-        known = (images.c.recorded_at <= as_of) & (known | (images.c.superseded_at > as_of))  # type: ignore[assignment]
     query = select(*images.c["image_id", "acquired_at", "day", "content", "labels", "embedding", "digest"])
-    return connection.execute(query.where(images.c.model == model, images.c.day.between(first, last), known)).all()
+    query = query.where(images.c.model == model, images.c.day.between(first, last), _known(as_of))
+    return connection.execute(query).all()
 
 
 def _columns(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
