@@ -60,7 +60,7 @@ def health() -> Dashboard:
             {"problem": "Problem"},
             [
                 Column("Rows", problems, decimals=0),
-                Column("Share", f"{problems} / on () group_left (max(mmc_source_rows{{{MODEL}}}) > 0)", "percentunit"),
+                Column("Share", f"{problems} / scalar(max(mmc_source_rows{{{MODEL}}}) > 0)", "percentunit"),
             ],
             by="Rows",
         ).span(8),

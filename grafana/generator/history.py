@@ -88,16 +88,16 @@ def _days(scope: str) -> list[Panel]:
         SELECT day::timestamp AS time, component AS metric, contribution AS value
         FROM history_components WHERE {days} ORDER BY day, component"""
     components = p.timeline("Components", CONTRIBUTIONS, Sql(contributions, "time_series"))
-    # Joined to the scores, so that a day without a measure is a gap.
+    # Every stored day gets a row, so that a day without a measure is a gap.
     auroc = f"""
-        SELECT day::timestamp AS time, "Measured", "Estimated", "Band, lower", "Band, upper"
-        FROM history_scores LEFT JOIN (
-            SELECT day, max(value) FILTER (WHERE measure = 'auroc') AS "Measured",
-                   max(value) FILTER (WHERE measure = 'estimated_auroc') AS "Estimated",
-                   max(band_lower) FILTER (WHERE measure = 'auroc') AS "Band, lower",
-                   max(band_upper) FILTER (WHERE measure = 'auroc') AS "Band, upper"
-            FROM history_performance WHERE {days} AND finding = 'macro' GROUP BY day) AS measures USING (day)
-        WHERE {days} ORDER BY day"""
+        SELECT day::timestamp AS time, max(value) FILTER (WHERE measure = 'auroc') AS "Measured",
+               max(value) FILTER (WHERE measure = 'estimated_auroc') AS "Estimated",
+               max(band_lower) FILTER (WHERE measure = 'auroc') AS "Band, lower",
+               max(band_upper) FILTER (WHERE measure = 'auroc') AS "Band, upper"
+        FROM (SELECT day, measure, value, band_lower, band_upper
+              FROM history_performance WHERE {days} AND finding = 'macro'
+              UNION ALL SELECT day, NULL, NULL, NULL, NULL FROM history_scores WHERE {days}) AS measures
+        GROUP BY day ORDER BY day"""
     return [
         p.graph(
             "MMC+ by window day",

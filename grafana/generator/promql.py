@@ -18,7 +18,7 @@ PLACE = f"{PLACES}, {chosen('point_of_care')}"
 
 DAY = f"mmc_window_end_timestamp_seconds{{{MODEL}}}"  # which day an instance's series describe
 AGE = f"time() - {DAY} - mmc_result_delay_seconds{{{MODEL}}}"
-STALE_SECONDS = 2 * 24 * 3600
+STALE_SECONDS = 60 * 3600  # as in the alert MMCScoresStale
 SEAM = "6h"  # a backfill stops up to four hours before the scrapes begin
 
 
@@ -56,13 +56,13 @@ UNCALIBRATED, UNSCORED, STALE = State(1, "Not calibrated"), State(2, "No score")
 
 def state_now(scope: str, by: str = "model") -> str:
     """The first state that holds. So "No drift" is never said of an old or unscored day."""
-    active, threshold = f"mmc_drift_active{{{scope}}}", f"mmc_plus_threshold{{{MODEL}}}"
+    active = f"mmc_drift_active{{{scope}}}"
     conditions = {
         DRIFT: f"{active} == 1",
         STALE: f"{active} and on (instance) ({AGE} > {STALE_SECONDS})",
         UNCALIBRATED: f"mmc_scope_calibrated{{{scope}}} == 0",
         UNSCORED: f"mmc_window_scored{{{scope}}} == 0",
-        RISING: f"mmc_plus_outlook{{{scope}}} >= on () group_left max({threshold})",
+        RISING: f"mmc_outlook_high{{{scope}}} == 1",
         CALM: active,
     }
     return now(" or ".join(f"({condition}) * 0 + {state.code}" for state, condition in conditions.items()), by)

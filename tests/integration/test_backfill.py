@@ -1,4 +1,4 @@
-"""A small site with both clock changes, an awkward name, a silent room, a new version and a recalibration."""
+"""A site with both clock changes, an awkward name, a silent room, bad files, a new version and a recalibration."""
 
 import csv
 import random
@@ -7,6 +7,7 @@ from datetime import date, datetime, time, timedelta
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
@@ -14,7 +15,8 @@ from mmc_exporter.errors import ExporterError
 from mmc_exporter.publish.openmetrics import parse_labels, spans
 from tests import dashboards, monitoring
 from tests.dashboards import DAY, HOUR, annotation, promql, target
-from tests.services import execute
+from tests.dicom_files import write_dicom
+from tests.services import execute, wait_for
 from tests.sites import Site
 
 ZONE = ZoneInfo("America/New_York")
@@ -39,19 +41,23 @@ START, END = midnight(FIRST), midnight(LAST + timedelta(5))
 @pytest.fixture(scope="module")
 def site(tmp_path_factory, new_database):
     folder, chance = tmp_path_factory.mktemp("backfill"), random.Random(0)
+    write_dicom(folder / "good.dcm", np.arange(4096, dtype=np.uint16).reshape(64, 64))
+    (folder / "bad.dcm").write_text("not an image")
     with (folder / "stream.csv").open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerow(["image_id", "acquired_at", "point_of_care", "patient_age", "model_version"])
+        writer.writerow(["image_id", "acquired_at", "point_of_care", "patient_age", "model_version", "image_path"])
         for day in (FIRST + timedelta(n) for n in range((LAST - FIRST).days + 1)):
             for place in [NEIGHBOUR] if SILENT[0] <= day <= SILENT[1] else [NEIGHBOUR, AWKWARD]:
-                for _ in range(25):
+                for index in range(25):
                     version = '<i>"2"' if day >= NEW_VERSION else "1"
-                    writer.writerow([chance.random(), f"{day} 12:00", place, chance.randint(20, 80), version])
+                    path = "bad.dcm" if place == AWKWARD and index == 0 else "good.dcm"
+                    writer.writerow([chance.random(), f"{day} 12:00", place, chance.randint(20, 80), version, path])
     model = {
         "source": {"file": "stream.csv"},
         "reference": {"from": "2024-09-01", "to": "2024-10-20"},
         "window_days": 7,
         "draws": 5,
+        "images": {"root": ".", "encoder": "none"},
     }
     url = new_database()
     site = Site(folder).configure(store=url, models={"m": model})
@@ -120,6 +126,24 @@ def test_the_drill_down_draws_an_awkward_name_with_a_gap_for_its_unscored_days(p
     (series,) = prometheus.query_range(query, START + HOUR / 2, max(expected) + HOUR, HOUR)
     assert {moment - HOUR / 2: value for moment, value in points(series).items()} == expected
     assert shown_from(date(2024, 12, 15)) not in expected
+
+
+def test_one_unreadable_file_in_25_is_drawn_for_its_own_point_of_care(prometheus):
+    for place, share in ((AWKWARD, "0.04"), (NEIGHBOUR, "0")):
+        for line in (0, 1):
+            query = promql(target("mmc-images", "Unreadable files", line, nth=1), model="m", point_of_care=place)
+            assert [series["value"][1] for series in prometheus.query(query, time=shown_from(LAST))] == [share]
+
+
+def test_the_table_of_points_of_care_has_the_scrapes_unreadable_files(site, tmp_path):
+    with site.serve() as exporter, monitoring.prometheus(tmp_path, exporter.url) as prometheus:
+
+        def column(index):
+            found = prometheus.query(promql(target("mmc-images", "Every point of care", index), model="m"))
+            return {series["metric"]["point_of_care"]: series["value"][1] for series in found}
+
+        assert wait_for(lambda: column(3)) == {AWKWARD: "0.04", NEIGHBOUR: "0"}
+        assert column(4) == {AWKWARD: "0", NEIGHBOUR: "0"}
 
 
 def test_a_name_is_not_read_as_a_pattern(prometheus):

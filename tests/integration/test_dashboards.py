@@ -19,6 +19,8 @@ MODELS = ("chest-xray", "effusion-dicom")
 LIVE = [uid for uid in BOARDS if uid != "mmc-history"]
 DOCS = (GRAFANA.parent / "docs/dashboards.md").read_text()
 DAYS = 21
+# The demo's model on files has no points of care. test_backfill.py runs these queries on a site that has both.
+NEEDS_FILES_BY_PLACE = re.compile(r'mmc_images_unreadable\w+\{[^}]*\}`, scope="point_of_care"')
 
 
 @pytest.fixture(scope="module")
@@ -34,18 +36,19 @@ def stack(site, tmp_path_factory):
     dashboards.backfill(site, folder, "--since", since, "--label", "job=mmc-exporter", "--label", "instance=old-pod")
     with site.serve() as exporter, monitoring.prometheus(folder, exporter.url) as prometheus:
         wait_for(lambda: len(prometheus.query('mmc_plus{scope="overall", instance!="old-pod"}')) == len(MODELS), 60)
-        now = time.time()
+        now = int(time.time()) + 1
+        wait_for(lambda: time.time() > now)
         exporter.stop()
         yield SimpleNamespace(prometheus=prometheus, now=now)
 
 
 def choices(prometheus, uid):
-    """Each model with each of its points of care."""
+    """Each model with each of its points of care, or with none if it has none."""
     queries = variables(uid)
     assert label_values(prometheus, queries.pop("model")) == list(MODELS)
     for model in MODELS:
         offered = {name: label_values(prometheus, query, model=model) for name, query in queries.items()}
-        for place in offered["point_of_care"]:
+        for place in offered["point_of_care"] or [""]:
             first = {name: values[0] if values else "" for name, values in offered.items()}
             yield first | {"model": model, "point_of_care": place}
 
@@ -60,13 +63,13 @@ def test_every_prometheus_query_returns_data_and_a_line_is_one_line(stack, uid):
         expression = promql(query["expr"], **values)
         if query.get("instant"):
             return prometheus.query(expression, time=now)
-        return prometheus.query_range(expression, *(round(number + 0.5) for number in period[:2]), period[2])
+        return prometheus.query_range(expression, *period)
 
     empty = []
     for panel in panels(uid):
         for query in panel["targets"]:
             found = next(filter(None, (answer(query, values) for values in chosen)), [])
-            if not found:
+            if not found and not NEEDS_FILES_BY_PLACE.search(query["expr"]):
                 empty.append((panel["title"], query["refId"]))
             assert not any({"job", "instance"} & set(series["metric"]) for series in found)
             if panel["type"] in ("timeseries", "stat"):
@@ -80,7 +83,7 @@ def test_every_prometheus_query_returns_data_and_a_line_is_one_line(stack, uid):
 def test_the_line_runs_from_the_backfill_into_the_scrapes_without_a_gap(stack, site):
     if site.export("scores", "--model", MODELS[0])[-1]["day"] < str(date.today() - timedelta(2)):
         pytest.skip("the demo in MMC_TEST_CACHE is days old")
-    query, end = promql(target("mmc-overview", "MMC+ over time"), model=MODELS[0]), round(stack.now + 1)
+    query, end = promql(target("mmc-overview", "MMC+ over time"), model=MODELS[0]), stack.now
     (series,) = stack.prometheus.query_range(query, end - 7 * DAY, end, HOUR)
     assert len(series["values"]) == 7 * 24 + 1
 

@@ -117,19 +117,18 @@ def test_the_line_bridges_the_hours_after_a_backfill_but_not_a_long_outage(expec
 @pytest.mark.parametrize(
     ("active", "calibrated", "scored", "outlook", "days_old", "state"),
     [
-        (0, 1, 1, 1, 1, states.CALM),
-        (0, 1, 1, 11, 1, states.RISING),
-        (1, 1, 1, 11, 1, states.DRIFT),
+        (0, 1, 1, 0, 2, states.CALM),
+        (0, 1, 1, 1, 1, states.RISING),
+        (1, 1, 1, 1, 1, states.DRIFT),
         (1, 1, 0, 0, 9, states.DRIFT),
         (0, 1, 0, 0, 1, states.UNSCORED),
         (0, 0, 0, 0, 1, states.UNCALIBRATED),
-        (0, 1, 1, 1, 9, states.STALE),
+        (0, 1, 1, 0, 3, states.STALE),
     ],
 )
 def test_the_status_says_no_drift_only_of_a_fresh_score(expect, active, calibrated, scored, outlook, days_old, state):
-    values = {"drift_active": active, "scope_calibrated": calibrated, "window_scored": scored, "plus_outlook": outlook}
+    values = {"drift_active": active, "scope_calibrated": calibrated, "window_scored": scored, "outlook_high": outlook}
     series = instance("a", str(-days_old * 86400), **{f"mmc_{name}": str(value) for name, value in values.items()})
-    series['mmc_plus_threshold{model="m", instance="a"}'] = "10"
     series['mmc_result_delay_seconds{model="m", instance="a"}'] = "0"
     expect(series, STATUS, {"0m": state.code})
 
