@@ -5,7 +5,7 @@ WORKDIR /source
 COPY requirements.lock .
 # PyPI's torch brings gigabytes of CUDA. For an NVIDIA GPU: --build-arg TORCH_INDEX=https://pypi.org/simple
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
-RUN pip install --index-url "$TORCH_INDEX" "$(grep -o '^torch==[0-9.]*' requirements.lock)"
+RUN pip install --no-deps --index-url "$TORCH_INDEX" "$(grep -o '^torch==[0-9.]*' requirements.lock)"
 COPY . .
 RUN pip install --constraint requirements.lock '.[images]'
 

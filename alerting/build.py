@@ -39,7 +39,9 @@ li {{ margin: .4em 0 }}
 
 def made_files() -> dict[Path, str]:
     body = MarkdownIt().render((ROOT / "docs/runbooks.md").read_text("utf-8"))
-    body = re.sub(r"<h2>(.+)</h2>", lambda match: f'<h2 id="{match[1].lower().replace(" ", "-")}">{match[1]}</h2>', body)
+    body = re.sub(
+        r"<h2>(.+)</h2>", lambda match: f'<h2 id="{match[1].lower().replace(" ", "-")}">{match[1]}</h2>', body
+    )
     objects = [
         PROMETHEUS_RULE.format(name=path.stem, rules=textwrap.indent(path.read_text("utf-8"), "  "))
         for path in sorted((ROOT / "alerting/rules").glob("*.yml"))
