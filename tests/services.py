@@ -128,3 +128,13 @@ def _usual_type(name):
     if name.startswith("pred_") or STANDARD_FIELDS.get(name) == "number":
         return "double precision"
     return "smallint" if name.startswith("label_") else "timestamp" if name == "acquired_at" else "text"
+
+
+def load_rows(url, rows, table="mmc_images"):
+    """`load_csv`, for dicts with the same keys."""
+    with tempfile.NamedTemporaryFile("w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+        file.flush()
+        load_csv(url, table, file.name)

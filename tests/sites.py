@@ -85,6 +85,9 @@ class Exporter:
     def value(self, name, **labels):
         return value_in(self.get("/metrics"), name, **labels)
 
+    def wait_for_log(self, text, times=1):
+        wait_for(lambda: self.log.read_text().count(text) >= times, 120)
+
     def stop(self):
         self.process.send_signal(signal.SIGTERM)
         return self.process.wait(30)

@@ -229,4 +229,16 @@ def test_pruning_removes_old_images_and_keeps_scoring(tmp_path, store_url):
         assert min(connection.scalars(select(schema.verdicts.c.day))) == day(84)
         assert len(connection.scalars(select(schema.embeddings.c.digest)).all()) == 41 * 14
         assert not list(faults(connection))
-    assert "pruned" in site.run("audit", "verify", "--day", day(100), status=1).stderr
+    assert "pruned" in site.command("audit", "verify", "--day", day(100), status=1)
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Europe/Berlin"])
+def test_ten_days_of_downtime_and_both_clock_changes_lose_no_image(tmp_path, zone):
+    rows = make_rows(315, per_day=6)
+    for index, row in enumerate(rows):
+        row["acquired_at"] = f"{day(index // 6)} {('00:00', '01:30', '02:30', '03:00', '12:00', '23:59')[index % 6]}"
+        del row["point_of_care"], row["pred_effusion"]
+    site = SmallSite(tmp_path, rows, draws=1).edit(timezone=zone)
+    for today in (70, 71, 91, 92, 300, 301, 307, 308, 318):
+        site.catch_up(today)
+    assert [(row["images"], row["revision"]) for row in site.table()] == [("180", "1")] * (315 - 29)

@@ -136,6 +136,7 @@ class _Pass:
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:
+        log.debug("%s: %s starts", self.job.name, stage)
         started = time.monotonic()
         yield
         self.durations[stage] = time.monotonic() - started

@@ -163,6 +163,7 @@ class Store:
             with self._transaction() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         with self.write() as connection:
+            log.debug("store: migration to format %s starts", FORMAT)
             settings.attributes["connection"] = connection
             command.upgrade(settings, "head")
 
