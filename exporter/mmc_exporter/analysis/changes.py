@@ -82,7 +82,7 @@ def shifts(component: Component, reference: Images, now: Images) -> tuple[Shift,
         )
     if component.usual is not None:
         odd = [share_of(values[:, 0] != component.usual[0]) or Share(0) for values in (before, after)]
-        return (Shift(f"values other than {figure(component.usual[0])}:", odd[0], odd[1]),)
+        return (Shift(f"values other than {figure(component.usual[0])} on", odd[0], odd[1]),)
     found = [Shift("mean", _short(before.mean()), _short(after.mean()))]
     if abs(after.std() - before.std()) > abs(after.mean() - before.mean()) / 2:
         found.append(Shift("spread (standard deviation)", _short(before.std()), _short(after.std())))

@@ -240,6 +240,8 @@ def _origin(ranked: Sequence[Movement], places: Sequence[Score]) -> Origin | Non
         return Origin("within", (), "It is spread over many points of care.") if lead.within else None
     if (lead.mix or 0) >= WORTH_NAMING:
         return Origin("both", tuple(inside), f"The change is {where}. Another {lead.mix:.0%} is because {mix}.")
+    if lead.mix is None and any(movement.component == SCOPE_FIELD for movement in moved):
+        return Origin("both", tuple(inside), f"The change is {where}, and {mix} too.")
     not_mix = ", not in the mix of points of care" if lead.mix is not None else ""
     return Origin("within", tuple(inside), f"The change is {where}{not_mix}.")
 

@@ -45,7 +45,7 @@ class Movement:
         if self.score is None:
             return "too few images have it to compare"
         if self.group == "appearance" and self.moved:
-            return "the pixels differ from the reference's, as the image encoder sees them"
+            return "different from the reference, judging by the pixels"
         return "differs from the reference" if self.moved else "as in the reference"
 
 

@@ -44,9 +44,7 @@ def state(score: Score, scope: ScopeCalibration) -> Notice:
         if score.drift_since:
             return Notice("drift", "critical", "Drift", f"In drift since {score.drift_since}. No score now: {why}.")
         return Notice("unscored", "unknown", "No score", f"There is no score, because {why}.")
-    reading = (
-        f"The drift score (MMC+) is {round(score.mmc_plus, 1) + 0:.1f}, and the alarm level is {score.threshold:g}."
-    )
+    reading = f"The drift score (MMC+) is {score.mmc_plus:z.1f}, and the alarm level is {score.threshold:g}."
     if score.drift_since:
         if score.mmc_plus < score.threshold:
             reading += f" The alarm ends under {CLOSES_UNDER * score.threshold:g}."

@@ -77,7 +77,7 @@ def drift_chart(
     """MMC+ with its band and threshold, over the reference periods."""
     x = _day_scale(timeline.first, timeline.last)
     lines = [
-        Line("Range of the draws", "band", timeline.series("upper"), timeline.series("lower")),
+        Line("Its uncertainty", "band", timeline.series("upper"), timeline.series("lower")),
         Line("Alarm level", "limit", timeline.series("threshold")),
         *([Line("Outlook, if the last week persists", "faint", timeline.series("outlook"))] if outlook else []),
         Line("Drift score (MMC+)", "main", timeline.series("mmc_plus")),
@@ -99,7 +99,7 @@ def drift_chart(
             for s in timeline.scores
             if link
         ],
-        cursor=cursor and x(cursor.toordinal()),
+        cursor=x(cursor.toordinal()) if cursor and cursor < timeline.last else None,
     )
 
 

@@ -9,6 +9,7 @@ from mmc_exporter.analysis.explanation import Explanation
 from mmc_exporter.records.fields import MIN_SHOWN_IMAGES
 
 WIDTH = 110
+MOST_DESCRIBED = 8
 
 
 def as_json(explanations: Sequence[Explanation]) -> str:
@@ -41,9 +42,11 @@ def _lines(found: Explanation) -> Iterator[str]:
         yield from (_item("  - ", notice.text) for notice in found.warnings)
     if found.components:
         yield "\nWhat changed, from the reference to the window"
-        for rank, movement in enumerate(found.moved, 1):
+        for rank, movement in enumerate(found.moved[:MOST_DESCRIBED], 1):
             aside = " (this follows from the mix of points of care)" if movement.follows_mix else ""
             yield _item(f"  {rank}. ", f"{movement.component}: {movement.change}{aside}")
+        if len(found.moved) > MOST_DESCRIBED:
+            yield _item("  Less so: ", ", ".join(movement.component for movement in found.moved[MOST_DESCRIBED:]))
         if not found.moved:
             yield "  Nothing stands out."
     if found.unavailable:
@@ -59,6 +62,6 @@ def _lines(found: Explanation) -> Iterator[str]:
         width = max(len(name) for name in ("Component", *(m.component for m in found.components)))
         yield f"\n{'Component':<{width + 2}}  {'z':>7}  {'adds to MMC+':>12}"
         for m in found.components:
-            figures = "no value" if m.score is None else f"{m.score:7.1f}  {m.contribution:12.2f}"
+            figures = "no value" if m.score is None else f"{m.score:z7.1f}  {m.contribution:z12.2f}"
             yield f"  {m.component:<{width}}  {figures}"
         yield "z is the distance from the reference, in units of its ordinary ups and downs."

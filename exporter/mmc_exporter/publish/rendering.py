@@ -1,17 +1,26 @@
 """HTML from the templates. Every value is escaped."""
 
+import re
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from mmc_exporter import __version__
 from mmc_exporter.analysis.changes import figure, title
 from mmc_exporter.analysis.disclosure import Share, count
 from mmc_exporter.analysis.notices import finding_title
 
+_UNBROKEN = re.compile(r"\d{4}-\d\d-\d\d|[\d.,]+%? → (?:over |under )?[\d.,]*\d%?")
+
+
+def _prose(text: object) -> Markup:
+    """Escaped text in which no line breaks inside a date or a change."""
+    return Markup(_UNBROKEN.sub(r'<span class="day">\g<0></span>', str(escape(text))))
+
 
 def _decimals(value: float | None, places: int = 1) -> str:
-    return "–" if value is None else f"{round(value, places) + 0:.{places}f}".replace("-", "−")
+    return "–" if value is None else f"{value:z.{places}f}".replace("-", "−")
 
 
 _templates = Environment(
@@ -24,6 +33,7 @@ _templates = Environment(
 )
 _templates.filters |= {
     "decimals": _decimals,
+    "prose": _prose,
     "figure": figure,
     "images": count,
     "plain": title,

@@ -146,7 +146,7 @@ def _image_parts(
     stored = windows.load(connection, model, window_start(kept.first, length), site.last, period.as_of)
     images = comparable(stored).window(site.last.toordinal(), len(kept.days))
     samples = {
-        f"Reference, {c.reference_from} to {c.reference_to}": references.load(
+        f"Reference\n{c.reference_from} to {c.reference_to}": references.load(
             connection, c.origin_id, embeddings=False
         ).images
         for c in used
@@ -155,7 +155,7 @@ def _image_parts(
     whole = [score for score in site.scores if window_start(score.day, length) >= pruned_before]
     return ImageParts(
         kept.first,
-        population.cohort(samples | {f"This period, {kept.first} to {site.last}": images}),
+        population.cohort(samples | {f"This period\n{kept.first} to {site.last}": images}),
         population.share_charts(images, kept, scope, [movement.component for movement in peak.moved]),
         by_subgroup(images),
         population.quality(images, verdicts.load(connection, model, kept.first, site.last, period.as_of), kept.days),

@@ -58,8 +58,15 @@ def _cell(share: Share | None) -> str:
 def _runs(days: Sequence[date]) -> list[list[date]]:
     """Months or, in a short period, weeks. They do not overlap, so no two can be subtracted."""
     if len(days) > 120:
-        return [list(run) for _, run in groupby(days, lambda day: (day.year, day.month))]
-    return [list(days[start : start + 7]) for start in range(0, len(days), 7)]
+        runs = [list(run) for _, run in groupby(days, lambda day: (day.year, day.month))]
+    else:
+        runs = [list(days[start : start + 7]) for start in range(0, len(days), 7)]
+    # A few days at either end would be mostly noise.
+    if len(runs) > 1 and len(runs[-1]) < 7:
+        runs[-2:] = [runs[-2] + runs[-1]]
+    if len(runs) > 1 and len(runs[0]) < 7:
+        runs[:2] = [runs[0] + runs[1]]
+    return runs
 
 
 def _during(images: Images, days: Sequence[date]) -> Images:

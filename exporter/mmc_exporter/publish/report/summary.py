@@ -7,6 +7,8 @@ from mmc_exporter.drift.performance import AVERAGES
 from mmc_exporter.pipeline.freezing import CONFIG_ACTOR
 from mmc_exporter.publish.report.chapter import Chapter
 
+BRIEF_DAYS = 7
+
 
 def answers(chapter: Chapter) -> dict[str, str]:
     questions = {
@@ -47,8 +49,9 @@ def _change(chapter: Chapter) -> Iterator[str]:
     found = max((found for _, found in chapter.episodes), key=lambda found: found.mmc_plus or 0, default=None)
     found = chapter.peak if chapter.peak.drift_since else found
     if found and found.moved:
-        yield f"In {found.point_of_care}, on {found.day}:" if found.point_of_care else f"On {found.day}, at the peak:"
-        yield from (f"{movement.title}: {movement.change}." for movement in found.moved[:2])
+        yield f"From the reference to the peak{f' in {found.point_of_care}' if found.point_of_care else ''}:"
+        yield from (f"\n• {movement.title}: {movement.change}" for movement in found.moved[:3])
+        yield "\n"
         if found.onset:
             yield f"It began {found.onset}."
         if found.origin:
@@ -62,15 +65,19 @@ def _accuracy(chapter: Chapter) -> Iterator[str]:
     low = sorted((f for f in chapter.findings if f.low_days), key=lambda f: -f.low_days)
     if named := [f for f in low if f.name not in AVERAGES] or low:
         days = [f"{finding_title(f.name).lower()} ({_some(f.low_days, 'day')})" for f in named]
-        yield f"Yes. Accuracy (AUROC) was clearly under its normal range for {listed(days)}."
+        verdict = "Yes." if low[0].low_days > BRIEF_DAYS else "Briefly."
+        yield f"{verdict} Accuracy (AUROC) was clearly under its normal range for {listed(days)}."
     elif any(f.latest["auroc"].band_lower is not None for f in chapter.findings):
-        yield "No finding's accuracy (AUROC) was under its normal range by more than chance explains."
+        yield "Across the whole site, accuracy (AUROC) was never clearly under its normal range, for any finding."
     else:
         yield "Unknown. Accuracy (AUROC) was measured, but the reference has too few labels to say what is normal."
+    local = [w for w in chapter.warned if w.point_of_care and w.notice.kind == "auroc_low"]
+    if places := [f"{warned.point_of_care} ({_some(warned.days, 'day')})" for warned in local]:
+        yield f"Some findings were clearly low in {listed(places)}."
     pooled = next((finding for finding in chapter.findings if finding.name == "micro"), None)
     if pooled and pooled.under.mean and pooled.over.mean:
         yield (
-            f"Over all findings it averaged {pooled.under.mean:.2f} on days under the alarm level, "
+            f"Over all findings, AUROC averaged {pooled.under.mean:.2f} on days under the alarm level, "
             f"and {pooled.over.mean:.2f} on days over it (1 is perfect, and 0.5 is guessing)."
         )
 

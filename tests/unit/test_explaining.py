@@ -1,0 +1,199 @@
+from dataclasses import fields, replace
+from datetime import date
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from benchmarks.explain import METHOD, trial
+from mmc_exporter.analysis import notices
+from mmc_exporter.analysis.changes import shifts
+from mmc_exporter.analysis.movements import movements
+from mmc_exporter.analysis.subgroups import by_subgroup, estimate
+from mmc_exporter.drift import mmd, onset
+from mmc_exporter.drift.attribution import Signal, split
+from mmc_exporter.drift.calibration import Norm, ScopeCalibration
+from mmc_exporter.drift.checks import Checks, GateMeasures, Rate
+from mmc_exporter.drift.components import Component
+from mmc_exporter.drift.images import Images, code_of
+from mmc_exporter.drift.performance import Measure
+from mmc_exporter.drift.score import ComponentScore
+from mmc_exporter.store.scores import Score
+
+VIEW = Component("view_position", "metadata", "category")
+
+
+def images(**columns):
+    size = len(next(iter(columns.values())))
+    texts = {name: column for name, column in columns.items() if isinstance(column[0], str)}
+    return Images(
+        keys=np.arange(size, dtype=np.uint64)[::-1],
+        days=np.zeros(size, np.int64),
+        categories={name: np.array([code_of(value) for value in column], np.uint64) for name, column in texts.items()},
+        numbers={name: np.array(column, float) for name, column in columns.items() if name not in texts},
+        predictions={},
+        labels={},
+        versions=np.zeros(size, np.uint64),
+        unreadable=np.zeros(size, bool),
+        embedding_rows=np.full(size, -1),
+        embeddings=np.empty((0, 0), np.float32),
+        spellings={name: {code_of(value): value for value in column} for name, column in texts.items()},
+    )
+
+
+def hospital(**places):
+    """Each point of care has its counts of AP and PA views."""
+    rows = [(name, view) for name, (ap, pa) in places.items() for view in ["AP"] * ap + ["PA"] * pa]
+    return images(point_of_care=[name for name, _ in rows], view_position=[view for _, view in rows])
+
+
+REFERENCE = hospital(Ward=(90, 10), Clinic=(10, 90))
+
+
+def words(component, reference, now):
+    return ", ".join(map(str, shifts(component, reference, now)))
+
+
+@pytest.mark.parametrize(
+    ("window", "mix", "clinic"),
+    [
+        (hospital(Ward=(135, 15), Clinic=(5, 45)), 1, 0),
+        (hospital(Ward=(90, 10), Clinic=(60, 40)), 0, 1),
+        # AP rises from 50% to 80%. The mix alone would bring 70%.
+        (hospital(Ward=(135, 15), Clinic=(25, 25)), 2 / 3, 1 / 3),
+        (hospital(Ward=(90, 10), Clinic=(10, 90), Tent=(100, 0)), 1, 0),
+    ],
+)
+def test_a_change_is_split_between_the_mix_and_each_point_of_care(window, mix, clinic):
+    parts = split(Signal(VIEW, REFERENCE, window), REFERENCE, window)
+    assert (parts.mix, parts.within[code_of("Clinic")]) == pytest.approx((mix, clinic), abs=1e-9)
+
+
+def ranking(window, *entries, constant=()):
+    components = [Component(e.component, "metadata", "category", constant=e.component in constant) for e in entries]
+    found = movements(entries, [Norm(component, 200, 100, 0, 1, 0, 1) for component in components], (REFERENCE, window))
+    return [movement.component for movement in found]
+
+
+def entry(name, score, **figures):
+    return ComponentScore(name, "metadata", score=score, **figures)
+
+
+def test_a_field_that_only_follows_the_mix_ranks_behind_the_point_of_care():
+    entries = entry("view_position", 30), entry("point_of_care", 12)
+    assert ranking(hospital(Ward=(135, 15), Clinic=(5, 45)), *entries)[0] == "point_of_care"
+    assert ranking(hospital(Ward=(100, 10), Clinic=(80, 10)), *entries)[0] == "view_position"
+
+
+def test_a_constant_field_with_a_few_odd_images_ranks_behind_a_real_change():
+    entries = entry("modality", 9, effect_size=0.06), entry("view_position", 6, effect_size=0.2)
+    assert ranking(hospital(Ward=(90, 10), Clinic=(60, 40)), *entries, constant=["modality"])[0] == "view_position"
+
+
+def test_a_new_common_value_ranks_first():
+    entries = entry("view_position", 50, drifted=True), entry("point_of_care", 20, drifted=True)
+    assert ranking(hospital(Ward=(100, 0), Clinic=(100, 0), Tent=(30, 0)), *entries)[0] == "point_of_care"
+
+
+def test_rare_values_are_merged_and_new_ones_are_marked():
+    reference = images(view_position=["PA"] * 200)
+    now = images(view_position=["PA"] * 100 + ["LL"] * 80 + ["Mr Jones"] * 10 + ["Ms Smith"] * 10)
+    assert words(VIEW, reference, now) == "LL (new) 0% → 40%, PA 100% → 50%, other 0% → 10%"
+
+
+def test_numbers_and_gaps_are_put_in_words():
+    kvp = Component("kvp", "metadata", "number")
+    reference, now = images(kvp=[110, 120] * 50), images(kvp=[90, 100, np.nan, np.nan] * 25)
+    assert words(kvp, reference, now) == "mean 115 → 95"
+    gaps = Component("missing_fields", "metadata", "category", parts=(kvp,))
+    assert words(gaps, reference, now) == "kvp missing on 0% → 50%"
+
+
+def test_a_change_is_dated_even_if_it_has_ended():
+    days = np.repeat(np.arange(60), 40)
+    noise = np.random.default_rng(0).normal(size=len(days))
+    for end in (60, 31):
+        start = onset.from_images(days, noise + ((days >= 23) & (days < end)), usual=0)
+        assert start.earliest <= start.day == 23 <= start.latest < start.earliest + 3
+
+
+def test_a_change_is_dated_from_the_outlook_alone():
+    days = np.arange(40)
+    outlooks = 30 * np.convolve(days >= 17, np.ones(7) / 7)[:40]
+    assert onset.from_outlooks(days, outlooks).day == 17
+
+
+def test_the_planted_cause_ranks_first_in_simulated_incidents():
+    results = list(trial(seed=7, images_per_day=25, method=replace(METHOD, draws=3)))
+    assert len(results) >= 30
+    assert np.mean([result.right for result in results]) >= 0.9
+
+
+def test_the_mmd_test_keeps_its_level_and_sees_a_shift_in_the_shorter_block():
+    random = np.random.default_rng(0)
+
+    def p_value(shift):
+        before, after = ([50 * random.normal(size=(60, 100)), s + random.normal(size=(60, 2))] for s in (0, shift))
+        return mmd.p_value(before, after, random)
+
+    quiet = np.array([p_value(0) for _ in range(100)])
+    assert (quiet < 0.05).mean() <= 0.11
+    assert 0.4 < quiet.mean() < 0.6
+    assert p_value(1) == 1 / 500
+
+
+def test_a_subgroups_auroc_is_scikit_learns_and_its_error_is_the_bootstraps():
+    random = np.random.default_rng(0)
+    truths = (random.random(400) < 0.3).astype(float)
+    outputs = (truths + random.normal(size=400)).round(1)
+    found = estimate(outputs, truths)
+    assert found.auroc == pytest.approx(roc_auc_score(truths, outputs))
+    again = [estimate(outputs[rows], truths[rows]).auroc for rows in random.integers(400, size=(500, 400))]
+    assert found.error == pytest.approx(np.std(again), rel=0.15)
+    assert estimate(outputs[:30], (np.arange(30) < 10).astype(float)) is None
+
+
+def test_a_group_that_the_model_fails_is_marked():
+    random = np.random.default_rng(0)
+    ages, truths = np.repeat([30, 70], 500), (random.random(1000) < 0.3).astype(np.float32)
+    outputs = np.where(ages < 65, 2, 0.3) * truths + random.normal(size=1000)
+    table = by_subgroup(replace(images(patient_age=ages), predictions={"edema": outputs}, labels={"edema": truths}))
+    marked = {group: cells["edema"].lower_than_rest for group, cells in table.items()}
+    assert marked == {"All": False, "Age 18 to 39": False, "Age 65 to 79": True}
+
+
+def test_every_flag_of_a_score_has_its_own_words():
+    high = Rate(0.5, 0.02, high=True)
+    checks = Checks(
+        recent_images=300,
+        week_score=30,
+        results_missing=high,
+        stuck=True,
+        version_changed=True,
+        new_findings=("hernia",),
+        unreadable=high,
+        gate=GateMeasures(0.5, None, high),
+    )
+    assert all(getattr(checks, field.name) != field.default for field in fields(Checks)), "a new check needs words"
+    figures = (1, 0, 2, 30, 1, 1, 1, 10)
+    calm = Score("m", "", date(2025, 1, 1), "scored", 900, *figures, None, None, None, 1, "", checks=Checks(300))
+    scope = ScopeCalibration(3000, (Norm(VIEW, 200, 100, 0, 1, 0, 1),))
+    assert notices.warnings(replace(calm, outlook=1), scope, [Measure("edema", "auroc", 0.8, 100)]) == []
+
+    loud = replace(calm, checks=checks, components=(entry("kvp", None), entry("exam_code", 40, drifted=True)))
+    said = {n.kind: n.text for n in notices.warnings(loud, scope, [Measure("edema", "auroc", 0.61, 100, low=True)])}
+    expected = {
+        "results_missing": "no result from the model (50% in the last week; 2% in the reference)",
+        "stuck": "the same answer",
+        "outlook": "will reach 30.0",
+        "drifted": "exam code",
+        "no_value": "tube voltage",
+        "version_changed": "version",
+        "new_findings": "hernia",
+        "unreadable": "cannot be read",
+        "rejections": "unlike any in the reference",
+        "auroc_low": "edema (0.61)",
+    }
+    assert list(said) == list(expected)
+    assert all(part in said[kind] for kind, part in expected.items())
+    assert [n.kind for n in notices.warnings(replace(calm, outlook=1, checks=Checks()), scope, [])] == ["silent"]
