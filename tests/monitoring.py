@@ -1,6 +1,7 @@
 """Prometheus and Alertmanager on loopback, from the shipped files, and a webhook that keeps what it is sent."""
 
 import json
+import re
 import shutil
 import subprocess
 import threading
@@ -113,7 +114,9 @@ def prometheus(folder, exporter=None, alertmanager=None, interval="500ms"):
     )
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
     for rules in folder.glob("rules/*.yml"):
-        rules.write_text(rules.read_text().replace("interval: 1m", f"interval: {interval}"))
+        rules.write_text(
+            re.sub(r"(interval: 1m|for: 30m)", lambda key: f"{key[0].split()[0]} {interval}", rules.read_text())
+        )
     server = Prometheus(f"127.0.0.1:{free_port()}")
     flags = ["--storage.tsdb.path=data", "--storage.tsdb.retention.time=100y", "--rules.alert.resend-delay=5s"]
     flags += ["--web.user-assets=web", f"--web.external-url={server.url}"]

@@ -74,7 +74,7 @@ groups:
             There is no score for the latest day. The alert stays until one shows that the drift is over.
             {{- end }}
             {{- with query (printf "sort_desc(topk(3, mmc:current{metric='component_contribution', %s} > 0))" $of) }}
-            Changed most: {{ range $i, $c := . }}{{ if $i }}, {{ end }}{{ $c.Labels.component | reReplaceAll "^predictions$" "the model's answers" | reReplaceAll "^appearance$" "how the images look" }} (adds {{ printf "%.1f" $c.Value }}){{ end }}.
+            Changed most: {{ range $i, $c := . }}{{ if $i }}, {{ end }}{{ $c.Labels.component | reReplaceAll "^predictions$" "the model's answers" | reReplaceAll "^appearance$" "how the images look" | reReplaceAll "^rows$" "image height" | reReplaceAll "^columns$" "image width" | reReplaceAll "^point_of_care$" "the mix of points of care" }} (adds {{ printf "%.1f" $c.Value }}){{ end }}.
             {{- end }}
             {{- if not $labels.point_of_care }}{{ with query (printf "mmc:paging{metric='drift_active', scope='point_of_care', model=%q} == 1" $labels.model) }}
             Also drifting on their own: {{ range $i, $c := sortByLabel "point_of_care" . }}{{ if $i }}, {{ end }}{{ $c.Labels.point_of_care }}{{ end }}.
