@@ -112,16 +112,13 @@ def test_a_failing_mirror_shows_in_the_metrics_and_harms_nothing(tmp_path, serve
     print("BEGIN; LOCK mmc_images;", file=locker.stdin, flush=True)
     wait_for(lambda: execute(url, "SELECT 1 FROM pg_locks WHERE mode = 'AccessExclusiveLock'"))
 
-    def strike():
-        if execute(url, f"SELECT 1 {waiting}"):
-            server.stop("immediate") if fault == "restarts" else execute(
-                url, f"SELECT pg_cancel_backend(pid) {waiting}"
-            )
-            return True
-
     failed = site.start("run", stderr=subprocess.PIPE)
     if fault != "hangs":
-        wait_for(strike, 60)
+        wait_for(lambda: execute(url, f"SELECT 1 {waiting}"), 60)
+    if fault == "cancels":
+        execute(url, f"SELECT pg_cancel_backend(pid) {waiting}")
+    if fault == "restarts":
+        server.stop("immediate")
     (line,) = failed.communicate(timeout=90)[1].splitlines()
     locker.communicate()
     server.start()
