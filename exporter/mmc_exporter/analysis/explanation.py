@@ -10,17 +10,16 @@ from sqlalchemy import Connection
 
 from mmc_exporter.analysis import notices
 from mmc_exporter.analysis.changes import comparable
-from mmc_exporter.analysis.movements import MOSTLY, MOVED_SCORE, Movement, last_week, movements, signal_of
+from mmc_exporter.analysis.dating import Change, Onset, date_change
+from mmc_exporter.analysis.movements import MOSTLY, MOVED_SCORE, Movement, movements
 from mmc_exporter.analysis.notices import Notice, listed
 from mmc_exporter.analysis.status import DayStatus, day_status
-from mmc_exporter.drift import onset
-from mmc_exporter.drift.attribution import Signal
 from mmc_exporter.drift.images import SCOPE_FIELD, Images
 from mmc_exporter.errors import ExporterError
-from mmc_exporter.records.days import DAY, window_start
+from mmc_exporter.records.days import window_start
 from mmc_exporter.records.fields import MIN_SHOWN_IMAGES
 from mmc_exporter.store import calibrations, images, models, references, scores, windows
-from mmc_exporter.store.scores import Score, Selection
+from mmc_exporter.store.scores import Score
 
 WORTH_NAMING = 0.15  # a point of care's share of a change
 _EQUIPMENT = "Ask the imaging team whether a scanner was added, serviced or set up anew"
@@ -38,21 +37,6 @@ _ASK = {
     **dict.fromkeys(("bits_stored", "kvp", "xray_tube_current", "exposure_uas"), _EQUIPMENT),
     **dict.fromkeys(("rows", "columns", "pixel_spacing"), _EQUIPMENT),
 }
-
-
-@dataclass(frozen=True)
-class Onset:
-    day: date
-    earliest: date | None  # None if it may have begun before the days that could be looked at
-    latest: date
-    basis: Literal["images", "scores"]
-
-    def __str__(self) -> str:
-        if self.earliest is None:
-            return f"on or before {self.latest}"
-        if self.earliest == self.latest:
-            return f"on {self.day}"
-        return f"around {self.day} (between {self.earliest} and {self.latest})"
 
 
 @dataclass(frozen=True)
@@ -94,13 +78,14 @@ class Explanation:
 
     @property
     def next_steps(self) -> list[str]:
-        steps = [notice.advice for notice in self.warnings if notice.level == "critical"]
+        urgent = [notice for notice in self.warnings if notice.level == "critical" or notice.kind == "outlook"]
+        steps = [notice.advice for notice in urgent]
         if self.drift_since:
             steps.append("Tell the model's clinical owner: its answers may be less reliable until this is understood.")
         if self.moved and (self.drift_since or any(n.kind in ("outlook", "drifted") for n in self.warnings)):
             ask = _ASK.get(self.moved[0].component, f"Ask whoever records {self.moved[0].component} what changed")
             steps.append(f"{ask}{f' around {self.onset.day}' if self.onset else ''}.")
-        steps += [notice.advice for notice in self.warnings if notice.level != "critical" and notice.advice]
+        steps += [notice.advice for notice in self.warnings if notice not in urgent and notice.advice]
         if self.drift_since:
             steps.append(
                 "If it is a fault, fix it. If it is the new normal and the model still does well, run "
@@ -165,59 +150,31 @@ def explain(connection: Connection, status: DayStatus, score: Score, as_of: date
         return found
     pruned_before = models.load(connection, score.model).pruned_before or date.min
     calibration = calibrations.by_id(status.history, score.calibration_id)
-    code, learned = images.scope_code(score.point_of_care), None
+    compared = None
     if found.window_from < pruned_before:
         lost = "which values moved, nor whether the mix of points of care explains it"
         found = replace(
             found, unavailable=f"The images before {pruned_before} are pruned, so it cannot be said {lost}."
         )
     else:
+        code = images.scope_code(score.point_of_care)
         stored = windows.load(connection, score.model, found.window_from, score.day, score.computed_at)
         window = comparable(stored).of_scope(code)
         reference = references.load(connection, calibration.origin_id, embeddings=False).images.of_scope(code)
-        reference = reference.take(~np.isin(reference.keys, window.keys))
-        found = from_scores(status, score, (reference, window))
-        lead = found.moved[0]
-        norm = next(n for n in calibration.scope(score.point_of_care).norms if n.component.name == lead.component)
-        if signal := signal_of(norm, reference, last_week(window) if lead.recent else window):
-            learned = signal, float(signal.of(reference)[1].mean()), window
-    return replace(found, onset=_onset(connection, found, learned, pruned_before, as_of))
+        compared = reference.take(~np.isin(reference.keys, window.keys)), window
+        found = from_scores(status, score, compared)
+    lead = found.moved[0]
+    norm = next(n for n in calibration.scope(score.point_of_care).norms if n.component.name == lead.component)
+    change = Change(_clearest(status, score, found), lead, norm, found.window_from, compared)
+    return replace(found, onset=date_change(connection, change, pruned_before, as_of))
 
 
-def _onset(
-    connection: Connection,
-    found: Explanation,
-    learned: tuple[Signal, float, Images] | None,
-    pruned_before: date,
-    as_of: datetime | None,
-) -> Onset | None:
-    """The stored scores say in which weeks the leading change began, and the images of those weeks say on which day."""
-    selection = Selection(found.model, last=found.day, point_of_care=found.point_of_care, as_of=as_of)
-    history = scores.component_history(connection, selection, found.moved[0].component, found.calibration_id)
-    if not history:
-        return None
-    days = np.array([day.toordinal() for day, _, _ in history])
-    score, outlook = np.array([row[1:] for row in history], float).T
-    quiet = onset.last_quiet_day(days, score)
-    anchor, span = date.fromordinal(quiet or days[0]), found.day - found.window_from
-    first, last = anchor - max(span, 7 * DAY), min(found.day, anchor + max(span // 2, 7 * DAY))
-    basis: Literal["images", "scores"]
-    if learned and first >= pruned_before:
-        signal, usual, rows = learned
-        if first < found.window_from:
-            stored = windows.load(connection, found.model, first, last, as_of)
-            rows = comparable(stored).of_scope(images.scope_code(found.point_of_care))
-        which, signals = signal.of(rows)
-        seen, basis = rows.days[which], "images"
-        start = onset.from_images(seen, signals, usual)
-    else:
-        near = (days >= first.toordinal()) & (days <= last.toordinal()) & np.isfinite(outlook)
-        seen, basis = days[near], "scores"
-        start = onset.from_outlooks(seen, outlook[near])
-    if start is None:
-        return None
-    earliest = date.fromordinal(start.earliest) if start.earliest > seen[0] else None
-    return Onset(date.fromordinal(start.day), earliest, date.fromordinal(start.latest), basis)
+def _clearest(status: DayStatus, score: Score, found: Explanation) -> Score:
+    """The scope in which to date the leading change. In the whole site, another room's closure can mask it."""
+    carriers = found.origin.points_of_care if found.origin else ()
+    own = _scored_as_moved(found.moved[0], [place for place in status.scores if (place.point_of_care,) == carriers])
+    place = find_scope(status, own[0]) if own else score
+    return place if place.calibration_id == score.calibration_id else score
 
 
 def _origin(ranked: Sequence[Movement], places: Sequence[Score]) -> Origin | None:
@@ -250,10 +207,14 @@ def _carriers(movement: Movement, places: Sequence[Score]) -> dict[str, str]:
     """The points of care that carry a change, each with its words. Without the images, their own scores tell."""
     if movement.mix is not None:
         return {name: f"{name} ({part:.0%} of it)" for name, part in movement.within if part >= WORTH_NAMING}
+    return {name: name for name in _scored_as_moved(movement, places)}
+
+
+def _scored_as_moved(movement: Movement, places: Sequence[Score]) -> list[str]:
     own = {
         place.point_of_care: entry.score or 0
         for place in places
         for entry in place.components
         if entry.component == movement.component and (entry.drifted or (entry.score or 0) >= MOVED_SCORE)
     }
-    return {name: name for name in sorted(own, key=lambda name: -own[name])}
+    return sorted(own, key=lambda name: -own[name])

@@ -19,10 +19,10 @@ class Start:
     latest: int
 
 
-def last_quiet_day(days: NDArray[np.int64], scores: NDArray[np.float64]) -> int | None:
-    """The last day before a component's z rose for good to where it is now. The change began in that day's window."""
-    quiet = np.flatnonzero(scores < max(ORDINARY_SCORE, QUIET_SHARE * scores[-1]))
-    return int(days[quiet[-1]]) if len(quiet) else None
+def first_loud_day(days: NDArray[np.int64], scores: NDArray[np.float64]) -> int:
+    """The day from which a component's z has stayed up, or else the last. The change began in that day's window."""
+    quiet = np.flatnonzero(scores[:-1] < max(ORDINARY_SCORE, QUIET_SHARE * scores[-1]))
+    return int(days[quiet[-1] + 1 if len(quiet) else 0])
 
 
 def from_images(days: NDArray[np.int64], signals: NDArray[np.float64], usual: float) -> Start | None:

@@ -105,7 +105,7 @@ def quality(images: Images, verdicts: Iterable[Verdict], days: Sequence[date]) -
     table = {}
     for run in _runs(days):
         part = _during(images, run)
-        labelled = ~np.isnan(part.truths(tuple(part.labels))).all(axis=1)
+        labelled = np.isfinite(part.truths(tuple(part.labels))).sum(axis=1) > 0
         outcomes = shares(
             {kind: sum(judged[day, kind] for day in run) for kind in ("accepted", "rejected", "unreadable")}
         )

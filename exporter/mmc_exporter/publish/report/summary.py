@@ -74,11 +74,12 @@ def _accuracy(chapter: Chapter) -> Iterator[str]:
     local = [w for w in chapter.warned if w.point_of_care and w.notice.kind == "auroc_low"]
     if places := [f"{warned.point_of_care} ({_some(warned.days, 'day')})" for warned in local]:
         yield f"Some findings were clearly low in {listed(places)}."
-    pooled = next((finding for finding in chapter.findings if finding.name == "micro"), None)
-    if pooled and pooled.under.mean and pooled.over.mean:
+    mean = next((finding for finding in chapter.findings if finding.name == "macro"), None)
+    if mean and mean.under.days and mean.over.days:
         yield (
-            f"Over all findings, AUROC averaged {pooled.under.mean:.2f} on days under the alarm level, "
-            f"and {pooled.over.mean:.2f} on days over it (1 is perfect, and 0.5 is guessing)."
+            f"The findings' mean AUROC was {mean.under.mean:.2f} under the alarm level and {mean.over.mean:.2f} over "
+            f"it (1 is perfect, 0.5 is guessing), and in its normal range on {mean.under.in_band:.0%} and "
+            f"{mean.over.in_band:.0%} of those days."
         )
 
 
