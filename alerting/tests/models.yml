@@ -219,7 +219,7 @@ tests:
             exp_annotations:
               summary: 'cxr: many image files cannot be read at the whole site'
               description: 50% of the last week's files are missing or cannot be decoded; 0% is usual. The monitor cannot see how those images look.
-              action: Check the image share. `mmc-exporter export images` lists the studies.
+              action: Check the image share. `mmc-exporter export images` lists the studies, each with its reason.
               dashboard: mmc-images
               runbook_url: /user/mmc-runbooks.html#mmcimagesunreadable
 

@@ -352,7 +352,7 @@ spec:
               of the last week's files are missing or cannot be decoded;
               {{ range query (printf "mmc:current{metric='images_unreadable_reference_ratio', %s} * 100" $of) }}{{ printf "%.0f" .Value }}%{{ end }}
               is usual. The monitor cannot see how those images look.
-            action: Check the image share. `mmc-exporter export images` lists the studies.
+            action: Check the image share. `mmc-exporter export images` lists the studies, each with its reason.
             dashboard: mmc-images
             runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcimagesunreadable'
 
