@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from mmc_exporter.drift.transport import ExactTransport, Transport, exact_distance
+from mmc_exporter.drift.transport import ExactTransport, Transport, exact_distance, forget
 
 DRAWS = 20
 LATER_DAYS = 3
@@ -67,6 +67,7 @@ def measure(case: Case, drift: float) -> str:
     rng = np.random.default_rng(1)
     reference = simulate(case.reference, case.dimensions, 0, rng)
     solver, seconds = None, []
+    forget()
     for arguments in windows(case, drift, rng):
         start = time.process_time()
         solver = solver or Transport(reference)

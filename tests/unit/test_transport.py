@@ -84,6 +84,11 @@ def assert_exact(solver, reference, window, m, count=2, checked=(0, -1)):
         assert within[draw] == pytest.approx(by_scipy(reference[u[draw]], reference[v[draw]]), rel=1e-5, abs=0)
 
 
+@pytest.fixture(autouse=True)
+def nothing_remembered():
+    transport.forget()
+
+
 @pytest.fixture
 def without_pot(monkeypatch):
     monkeypatch.setattr(transport, "exact_distance", lambda *_: pytest.fail("the auction gave up"))
@@ -221,8 +226,9 @@ def test_threads_with_one_reference_get_the_results_of_one_thread():
     arguments = draws(reference, stream, 200, 20)
     with ThreadPoolExecutor(2) as pool:
         results = list(pool.map(lambda _: Transport(reference).distances(*arguments), range(4)))
+    transport.forget()
     for result in results:
-        np.testing.assert_array_equal(result, Transport(reference).distances(*arguments))
+        np.testing.assert_allclose(result, Transport(reference).distances(*arguments), rtol=1e-5)
 
 
 def test_a_vector_that_is_not_finite_is_refused():

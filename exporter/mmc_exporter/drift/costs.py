@@ -3,9 +3,9 @@
 import math
 import threading
 from dataclasses import dataclass
-from weakref import WeakValueDictionary
 
 import numpy as np
+from cachetools import LRUCache
 from numba import njit
 from numpy.typing import NDArray
 
@@ -16,9 +16,14 @@ _BLOCK = TILE_ROWS * LANES
 _REFERENCE_TABLE_CELLS = 256_000_000
 _WINDOW_TABLE_CELLS = 100_000_000
 
-# The largest thing here depends on the reference alone, so the threads of a process share it.
-_reference_tables: WeakValueDictionary[bytes, NDArray[np.uint16]] = WeakValueDictionary()
+# The largest thing here depends on the reference alone, so the tasks of a process share it.
+_reference_tables: LRUCache[bytes, NDArray[np.uint16]] = LRUCache(340_000_000, getsizeof=np.size)
 _building = threading.Lock()
+
+
+def forget_tables() -> None:
+    with _building:
+        _reference_tables.clear()
 
 
 @dataclass(frozen=True)

@@ -100,7 +100,8 @@ def measure(task: Task) -> list[Distance | None]:
         to_window, within = compare.distances(rows, u, v, draws.subsets(images.keys[rows], window_salts, size))
         excess = np.maximum(0, to_window - within)
         mean = float(excess.mean())
-        effect = compare.effect_size(rows, mean) if task.component.group == "metadata" else None
+        wanted = task.component.group == "metadata" and isinstance(window, Days)
+        effect = compare.effect_size(rows, mean) if wanted else None
         results.append(Distance(len(rows), mean, float(excess.min()), float(excess.max()), effect))
     return results
 

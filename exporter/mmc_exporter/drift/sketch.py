@@ -224,7 +224,7 @@ def _hash_ranks(scheme: str, seed: int, permutations: int) -> NDArray[np.uint16]
 def _compiled_search() -> Callable[..., NDArray[np.float64]]:
     import numba
 
-    return numba.njit(nogil=True, fastmath={"reassoc"})(_search)
+    return numba.njit(nogil=True, cache=True, fastmath={"reassoc"})(_search)
 
 
 def _search(

@@ -1,15 +1,17 @@
 """The transport distances of a window's draws (equations 3 and 4): Wasserstein-1 with Euclidean cost."""
 
+import threading
 from dataclasses import dataclass
 
 import numpy as np
+from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from mmc_exporter.drift.auction import MAX_SIZE, TOLERANCE, auction, opening_prices
-from mmc_exporter.drift.costs import Costs, Points, locate
+from mmc_exporter.drift.costs import Costs, Points, forget_tables, locate
 from mmc_exporter.drift.exact import exact_distance
 
-__all__ = ["ExactTransport", "Transport", "exact_distance"]
+__all__ = ["ExactTransport", "Transport", "exact_distance", "forget"]
 
 Rows = NDArray[np.int64]
 Distances = tuple[NDArray[np.float64], NDArray[np.float64]]
@@ -18,6 +20,18 @@ Distances = tuple[NDArray[np.float64], NDArray[np.float64]]
 _COLD_STEP = 0.25
 _WARM_STEP = 0.04
 _UNKNOWN = np.finfo(np.float32).min
+
+# Solved problems, by the fingerprints of their two sets. D(U, V) recurs whenever a window has an earlier one's size,
+# and the first days' scores are the calibration's own windows again.
+_solved: LRUCache[tuple[int, int], float] = LRUCache(100_000)
+_remembering = threading.Lock()
+
+
+def forget() -> None:
+    """Drop all that this process has learnt, as if it had just started."""
+    forget_tables()
+    with _remembering:
+        _solved.clear()
 
 
 class ExactTransport:
@@ -52,7 +66,6 @@ class Transport:
     def __init__(self, reference: NDArray[np.float32]) -> None:
         self._costs = Costs(reference)
         self._line = _line_through(reference[:: len(reference) // 256 + 1])
-        self._within: dict[tuple[int, int], float] = {}
         self._solutions: dict[tuple[bool, int], _Solution] = {}
 
     def distances(self, window: NDArray[np.float32], keys: NDArray[np.uint64], u: Rows, v: Rows, w: Rows) -> Distances:
@@ -62,13 +75,19 @@ class Transport:
         their content, so `keys` are not needed.
         """
         reference, points = self._costs.reference, self._costs.points(window)
-        draws = range(len(u))
-        names = list(zip(*(reference.prints[rows].sum(axis=1).tolist() for rows in (u, v)), strict=True))
-        for draw in draws:
-            if names[draw] not in self._within:
-                self._within[names[draw]] = self._distance(reference, v[draw], u[draw], draw, len(u))
-        across = [self._distance(points, w[draw], u[draw], draw, len(u)) for draw in draws]
-        return np.array(across), np.array([self._within[name] for name in names])
+        within = self._each_draw(reference, v, u)  # first, since the window's table can borrow from the reference's
+        return self._each_draw(points, w, u), within
+
+    def _each_draw(self, points: Points, rows: Rows, columns: Rows) -> NDArray[np.float64]:
+        prints = points.prints[rows], self._costs.reference.prints[columns]
+        found = np.empty(len(rows))
+        for draw, name in enumerate(zip(*(side.sum(axis=1).tolist() for side in prints), strict=True)):
+            with _remembering:
+                known = _solved.get(name)
+            found[draw] = self._distance(points, rows[draw], columns[draw], draw, len(rows)) if known is None else known
+            with _remembering:
+                _solved[name] = found.item(draw)
+        return found
 
     def _distance(self, points: Points, rows: Rows, columns: Rows, draw: int, draws: int) -> float:
         reference, m = self._costs.reference, len(rows)

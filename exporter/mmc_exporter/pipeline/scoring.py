@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cache, partial
@@ -145,10 +146,6 @@ class _Scorer:
         return bool(gate and self._is_current(cell.day) and gate.set_by_hand != self.job.model.sketch_threshold)
 
     def _measure(self, cells: list[_Cell], stored: StoredImages, site: Calibration, run: Callable) -> None:
-        gatekeeper = self.gatekeeper(site.id)
-        record_from = date.min if site is self.history[0] else site.effective_from
-        similarities = gatekeeper.judge(stored, self.names, record_from)
-
         scopes: dict[str, list[_Cell]] = {}
         for cell in cells:
             scopes.setdefault(cell.point_of_care, []).append(cell)
@@ -162,14 +159,29 @@ class _Scorer:
                 Request(code, calibration.scope(name), method, reference, stored.images.of_scope(code), days)
             )
 
-        for request, results, own in zip(requests, score_windows(requests, run), scopes.values(), strict=True):
-            own_similarities = similarities[stored.images.scope_mask(request.scope)]
+        # The checks need no distance, so they are made while the workers measure.
+        with ThreadPoolExecutor(1) as aside:
+            checked = aside.submit(self._check, requests, stored, site)
+            results = score_windows(requests, run)
+        for request, own, scored, checks in zip(requests, scopes.values(), results, checked.result(), strict=True):
             for cell, day in zip(own, request.days, strict=True):
+                window = request.images.window(day, request.method.window_days)
+                cell.fresh = _as_score(cell, scored[day], checks[day], window)
+
+    def _check(self, requests: list[Request], stored: StoredImages, site: Calibration) -> list[dict[int, Checks]]:
+        gatekeeper = self.gatekeeper(site.id)
+        record_from = date.min if site is self.history[0] else site.effective_from
+        similarities = gatekeeper.judge(stored, self.names, record_from)
+        found: list[dict[int, Checks]] = []
+        for request in requests:
+            own = similarities[stored.images.scope_mask(request.scope)]
+            found.append({})
+            for day in request.days:
                 span = request.images.span(day, request.method.window_days)
                 window = request.images.take(span)
-                checks = check(window, day, request.reference, whole_site=not cell.point_of_care)
-                checks = replace(checks, gate=gatekeeper.measure(window, own_similarities[span], request.scope, day))
-                cell.fresh = _as_score(cell, results[day], checks, window)
+                checks = check(window, day, request.reference, whole_site=request.scope == scope_code(WHOLE_SITE))
+                found[-1][day] = replace(checks, gate=gatekeeper.measure(window, own[span], request.scope, day))
+        return found
 
     def _commit(
         self, day: date, cells: list[_Cell], stored: Images, measured: dict[tuple[date, str], Performance]
