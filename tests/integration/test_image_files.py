@@ -311,3 +311,16 @@ def test_encoder_none_reads_headers_without_torch_even_in_a_daemon_process(tmp_p
         ({}, None, "missing"),
     ]
     assert not has_torch
+
+
+@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.RLELossless, uid.JPEGLSLossless])
+def test_random_damage_to_a_file_is_never_an_outage(tmp_path, syntax):
+    whole = np.fromfile(write_dicom(tmp_path / "whole", PIXELS, TransferSyntaxUID=syntax, KVP=80), np.uint8)
+    rng = np.random.default_rng(0)
+    for number in range(60):
+        damaged = whole.copy()
+        damaged[rng.integers(128, 700, 3)] = rng.integers(0, 256, 3)
+        damaged.tofile(tmp_path / str(number))
+    results = decode_files(tmp_path, list(map(str, range(60))), STANDARD_FIELDS, 32)
+    assert all((result.unreadable in REASONS) != (result.picture is not None) for result in results)
+    assert 0 < sum(result.picture is None for result in results) < 60

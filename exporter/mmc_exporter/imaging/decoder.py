@@ -40,7 +40,7 @@ class _WatchedFile(io.BufferedReader):
 
     def read(self, size: int | None = -1, /) -> bytes:
         try:
-            data = super().read(size)
+            data = super().read(min(size, MAX_FILE_BYTES) if size else size)  # a damaged length may ask for 4 GiB
         except OSError as error:
             self.failure = error
             raise
