@@ -16,6 +16,8 @@ IMAGE_MARGIN = 0.08  # for rejected and unreadable images
 # Checked once a day, this gives about one false page in a century.
 STUCK_CHANCE = 3e-5
 MIN_STUCK_RUN = 20
+# One stuck server among several: an answer that the reference hardly knew fills a quarter of the latest hundred.
+LATEST_ANSWERS, PARTLY_STUCK, RARE_ANSWER = 100, 25, 0.01
 
 
 @dataclass(frozen=True)
@@ -115,10 +117,12 @@ def _latest(images: Images, day: int) -> slice:
 
 
 def stuck(window: Images, reference: Images, findings: tuple[str, ...]) -> bool | None:
-    """Whether the latest outputs have been the same for longer than chance allows at the reference's rates."""
+    """Whether the latest outputs have been the same for longer than chance allows, or far too many of them are."""
     outputs, usual = (_answers(images, findings) for images in (window, reference))
     if not len(outputs) or not len(usual):
         return None
+    if _partly_stuck(outputs[-LATEST_ANSWERS:], usual):
+        return True
     run = _runs(outputs)[-1]
     if run < MIN_STUCK_RUN:
         return False
@@ -127,6 +131,14 @@ def stuck(window: Images, reference: Images, findings: tuple[str, ...]) -> bool 
     runs = _runs(usual)
     longest = runs[same[np.cumsum(runs) - 1]].max(initial=0)
     return bool(run > longest and run * math.log((same.sum() + 1) / (len(usual) + 2)) < math.log(STUCK_CHANCE))
+
+
+def _partly_stuck(latest: NDArray[np.float32], usual: NDArray[np.float32]) -> bool:
+    """The answer must still be coming, so that the page ends soon after the repair."""
+    for answer in latest[-10:]:
+        if (latest == answer).all(axis=1).sum() >= PARTLY_STUCK and (usual == answer).all(axis=1).mean() < RARE_ANSWER:
+            return True
+    return False
 
 
 def _answers(images: Images, findings: tuple[str, ...]) -> NDArray[np.float32]:

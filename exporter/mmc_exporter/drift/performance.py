@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from mmc_exporter.drift.images import Images
 
 MIN_CLASS = 10
 BAND_DEVIATIONS = 3
-LOW_STANDARD_ERRORS = 4
+LOW_STANDARD_ERRORS = 3.5
 AVERAGES = ("macro", "micro")
 CURVE_POINTS = 50
 
@@ -24,7 +24,7 @@ class Measure:
     labelled: int  # the images with both an output and a label
     band_lower: float | None = None
     band_upper: float | None = None
-    low: bool = False  # an AUROC under its band by more than this window's few labels explain
+    low: bool = False  # an AUROC under its band by more than the few labels, here and in the reference, explain
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Baseline:
     operating_points: Mapping[str, float]
     curves: Mapping[str, Curve]
     bands: Mapping[str, tuple[float, float]]  # "finding/measure" → the mean and deviation over the reference's windows
+    errors: Mapping[str, float] = field(default_factory=dict)  # the standard error of the reference's own AUROCs
 
 
 def weighted_auroc(outputs: NDArray, positive: NDArray) -> float:
@@ -96,7 +97,9 @@ def measure_window(images: Images, baseline: Baseline) -> tuple[Measure, ...]:
         low = False
         if band := baseline.bands.get(f"{finding}/{name}"):
             lower, upper = band[0] - BAND_DEVIATIONS * band[1], band[0] + BAND_DEVIATIONS * band[1]
-            low = name == "auroc" and value < min(lower, band[0] - LOW_STANDARD_ERRORS * errors[finding])
+            if name == "auroc":
+                error = math.hypot(errors[finding], baseline.errors.get(finding, 0))
+                low = value < min(lower, band[0] - LOW_STANDARD_ERRORS * error)
         measures.append(Measure(finding, name, value, labelled[finding], lower, upper, low))
     return tuple(measures)
 
@@ -121,11 +124,13 @@ def _standard_errors(
     """How far each AUROC strays by chance with this window's labels, by Hanley and McNeil's formula.
 
     Three months hold three independent windows, so the band alone is often far too narrow to warn on.
+    The formula is taken halfway between the band and the window, since a lucky reference also understates the error.
     """
 
     def error(finding: str, positives: int, negatives: int) -> float:
         band = baseline.bands.get(f"{finding}/auroc")
-        area = min(band[0] if band else values[finding, "auroc"], 0.99)
+        value = values[finding, "auroc"]
+        area = min((band[0] + value) / 2 if band else value, 0.99)
         q1, q2 = area / (2 - area), 2 * area**2 / (1 + area)
         variance = area * (1 - area) + (positives - 1) * (q1 - area**2) + (negatives - 1) * (q2 - area**2)
         return math.sqrt(variance / (positives * negatives))
@@ -173,7 +178,9 @@ def fit_baseline(
         for name, values in seen.items()
         if len(values) >= MIN_CLASS
     }
-    return Baseline(findings, points, curves, bands)
+    whole = {(finding, "auroc"): value for finding, value in _aurocs(findings, outputs, truths).items()}
+    errors = _standard_errors(findings, whole, ~(np.isnan(outputs) | np.isnan(truths)), truths, unbanded)
+    return replace(unbanded, bands=bands, errors=errors)
 
 
 def _fit_curve(outputs: NDArray, truths: NDArray) -> Curve:

@@ -15,6 +15,8 @@ Status = Literal["scored", "too_few_images", "no_components", "uncalibrated"]
 MAX_FIELD_CONTRIBUTION = 4.0
 DRIFTED_SCORE = 10.0
 DRIFTED_EFFECT_SIZE = 0.2
+# A number that is 0.28 σ off over a whole window. A category would reach this with a new value on 2% of its images.
+LASTING_NUMBER_EFFECT_SIZE = 0.1
 RECENT_DAYS = 7
 MAX_RECENT_DAYS = 14
 CONVINCING_WEEK = 0.4  # of the threshold
@@ -121,7 +123,9 @@ def combine(
     components = []
     for norm in norms:
         name = norm.component.name
-        entry = ComponentScore(name, norm.component.group, drifted=now.drifted(name) or ahead.drifted(name))
+        lasting = LASTING_NUMBER_EFFECT_SIZE if norm.component.compared_as == "number" else DRIFTED_EFFECT_SIZE
+        drifted = now.drifted(name, lasting) or ahead.drifted(name, DRIFTED_EFFECT_SIZE)
+        entry = ComponentScore(name, norm.component.group, drifted=drifted)
         if name in ahead.scores:
             entry = replace(entry, outlook=ahead.scores[name][0])
         if name in now.scores:
@@ -190,8 +194,8 @@ class _Sum:
     def total(self, bound: int, group: Group | None = None) -> float:
         return sum(self.contribution(norm, bound) for norm in self.norms if group in (None, norm.component.group))
 
-    def drifted(self, name: str) -> bool:
+    def drifted(self, name: str, least_effect: float) -> bool:
         if name not in self.scores:
             return False
         effect = self.distances[name].effect_size
-        return self.scores[name][1] >= DRIFTED_SCORE and (effect is None or effect >= DRIFTED_EFFECT_SIZE)
+        return self.scores[name][1] >= DRIFTED_SCORE and (effect is None or effect >= least_effect)
