@@ -99,8 +99,8 @@ tests:
         exp_alerts:
           - exp_labels: {model: cxr, severity: critical, service: mmc-exporter, topic: answers}
             exp_annotations:
-              summary: 'cxr: the model gives every image the same answer'
-              description: The latest results of cxr are all identical, over more images than chance can explain.
+              summary: 'cxr: the model keeps giving the same answer'
+              description: The latest results of cxr include more identical ones than chance can explain.
               action: Warn the readers not to rely on it, and call its vendor.
               dashboard: mmc-overview
               runbook_url: /user/mmc-runbooks.html#mmcresultsstuck

@@ -266,8 +266,8 @@ spec:
           expr: max without (metric) (mmc:paging{metric="results_stuck"}) == 1
           labels: {severity: critical, service: mmc-exporter, topic: answers}
           annotations:
-            summary: '{{ $labels.model }}: the model gives every image the same answer'
-            description: The latest results of {{ $labels.model }} are all identical, over more images than chance can explain.
+            summary: '{{ $labels.model }}: the model keeps giving the same answer'
+            description: The latest results of {{ $labels.model }} include more identical ones than chance can explain.
             action: Warn the readers not to rely on it, and call its vendor.
             dashboard: mmc-overview
             runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcresultsstuck'
