@@ -72,7 +72,7 @@ def _faults(score: Score, scope: ScopeCalibration) -> Iterator[Notice]:
     if score.checks.stuck:
         text = "The model gives the same answer for image after image."
         yield Notice(
-            "stuck", "critical", "Stuck", text, "Tell the radiologists not to rely on it, and call its vendor."
+            "stuck", "critical", "Stuck", text, "Tell the radiologists not to rely on the model, and call its vendor."
         )
 
 
@@ -91,21 +91,21 @@ def _inputs(score: Score, scope: ScopeCalibration) -> Iterator[Notice]:
     checks = score.checks
     if not checks.recent_images and scope.norms:
         text = "No image has come in for a week."
-        yield Notice("silent", "warning", "Silent", text, "Ask whether it has closed, or its images go elsewhere.")
+        yield Notice("silent", "warning", "Silent", text, "Ask whether work has stopped, or images go elsewhere.")
     if checks.version_changed:
         text = "The model's version is not the one that the reference was made with."
-        advice = "Confirm that the update was planned. Once the new version is validated, recalibrate."
+        advice = "Confirm that the model's update was planned. Once the new version is validated, recalibrate."
         yield Notice("version_changed", "warning", "New version", text, advice)
     if checks.new_findings:
         text = f"The model now answers for {listed(checks.new_findings)}, which the reference lacks."
-        yield Notice("new_findings", "warning", "New finding", text, "It is watched from the next calibration on.")
+        yield Notice("new_findings", "warning", "New finding", text, "Recalibrate to have the new finding watched.")
     if checks.unreadable and checks.unreadable.high:
         text = f"Many image files cannot be read{_rates(checks.unreadable, score, scope)}."
-        advice = "Check that the image folder is mounted. `mmc-exporter export images` lists the files."
+        advice = "Check that the image folder is mounted. `mmc-exporter export images` lists the unreadable images."
         yield Notice("unreadable", "warning", "Unreadable", text, advice)
     if checks.gate and checks.gate.rejections and checks.gate.rejections.high:
         text = f"Many images look unlike any in the reference{_rates(checks.gate.rejections, score, scope)}."
-        advice = "Have a radiographer look at some. `mmc-exporter export images` lists them as rejected."
+        advice = "Have a radiographer look at the images that `mmc-exporter export images` lists as rejected."
         yield Notice("rejections", "warning", "Odd images", text, advice)
 
 
@@ -114,4 +114,6 @@ def _accuracy(measures: Sequence[Measure]) -> Iterator[Notice]:
         names = {"macro": "the mean of the findings", "micro": "all findings pooled"}
         figures = [f"{names.get(m.finding, m.finding.replace('_', ' '))} ({m.value:.2f})" for m in low]
         text = f"The model's accuracy (AUROC) is under its normal range for {listed(figures)}."
-        yield Notice("auroc_low", "warning", "Less accurate", text, "Tell the model's clinical owner today.")
+        yield Notice(
+            "auroc_low", "warning", "Less accurate", text, "Tell the model's clinical owner that its accuracy is low."
+        )

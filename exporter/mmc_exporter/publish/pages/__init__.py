@@ -1,7 +1,7 @@
 """The built-in pages. All are at `/`: the query chooses the model, the point of care and the day."""
 
-import threading
 from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from typing import Any
@@ -18,6 +18,7 @@ from mmc_exporter.publish.server import Request, Response
 from mmc_exporter.publish.snapshot import Snapshot
 from mmc_exporter.records.days import DAY
 from mmc_exporter.store import Store, StoreError, models, scores
+from mmc_exporter.store.trail import Head
 
 KEPT_VIEWS = 24
 WORKING_REFRESH_SECONDS, IDLE_REFRESH_SECONDS = 5, 300
@@ -41,8 +42,8 @@ class Panel:
 class Pages:
     def __init__(self) -> None:
         self._views: OrderedDict[tuple, View] = OrderedDict()
-        # One view is made at a time, so that many readers cost no more memory than one.
-        self._making = threading.Lock()
+        # One thread makes every view. The allocator keeps memory for each thread that has loaded a window.
+        self._maker = ThreadPoolExecutor(1, "pages")
 
     def respond(self, request: Request, snapshot: Snapshot, config: Config) -> Response:
         if request.path != "/":
@@ -101,15 +102,17 @@ class Pages:
             if latest is None:
                 return Panel(model.name, None, notices)
         key = snapshot.head, model.name, place, day or latest, latest
-        if (view := self._views.get(key)) is None:
-            with self._making:
-                if (view := self._views.get(key)) is None:
-                    with store.read() as connection:
-                        status = find_day(connection, model.name, day or latest)
-                        view = self._views[key] = views.from_store(connection, status, place, latest)
-                    if len(self._views) > KEPT_VIEWS:
-                        self._views.popitem(last=False)
+        view = self._views.get(key) or self._maker.submit(self._make, store, *key).result()
         return Panel(model.name, view, notices, latest, done)
+
+    def _make(self, store: Store, head: Head, model: str, place: str, day: date, latest: date) -> View:
+        key = head, model, place, day, latest
+        if key not in self._views:
+            with store.read() as connection:
+                self._views[key] = views.from_store(connection, find_day(connection, model, day), place, latest)
+            if len(self._views) > KEPT_VIEWS:
+                self._views.popitem(last=False)
+        return self._views[key]
 
 
 def _page(status: int, template: str, refresh: int | None = None, **values: Any) -> Response:

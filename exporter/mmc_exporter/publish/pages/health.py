@@ -12,7 +12,7 @@ from mmc_exporter.store.models import ModelState
 STALE_DAYS = 2  # a day behind is ordinary, between midnight and the morning's pass
 BLIND_DAYS = 4
 DROPPED_SHARE = 0.01
-_DROPPED = ("no_image_id", "no_time", "future_time")
+_DROPPED = ("no_image_id", "no_time")
 
 STORE_DOWN = Notice(
     "store_down",

@@ -87,7 +87,7 @@ def _entries(events: Sequence[Event]) -> Iterator[Entry]:
         event = pruned[-1]
         yield Entry(event.id, event.recorded_at, "Pruning", f"Images before {event.details['before']} are deleted.")
     for before, event in pairwise(event for event in events if event.kind == "config"):
-        changed = ", ".join(_differences(before.details, event.details))
+        changed = ", ".join(_differences(before.details, event.details)).replace(f"models.{event.model}.", "")
         yield Entry(event.id, event.recorded_at, "Settings", f"Changed: {changed}.")
 
 
@@ -96,7 +96,7 @@ def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str
     for name in sorted(old.keys() | new.keys()):
         before, after = old.get(name), new.get(name)
         if isinstance(before, dict) and isinstance(after, dict):
-            yield from _differences(before, after)
+            yield from (f"{name}.{inner}" for inner in _differences(before, after))
         elif before != after:
             numbers = isinstance(before, int | float) and isinstance(after, int | float)
             yield f"{name} {before:g} → {after:g}" if numbers else name

@@ -40,7 +40,7 @@ def _drift(chapter: Chapter) -> Iterator[str]:
         yield f"Of the points of care, {listed(places)} drifted."
     if superseded := chapter.record.superseded_alarms:
         days_raised = listed(sorted({crossing.event.details["day"] for crossing in superseded}))
-        yield f"The alarm raised on {days_raised} is no longer in the scores, which were recomputed: see the record."
+        yield f"An alarm was also raised on {days_raised}, and superseded by new scores: see the record."
     if unscored := sum(score.mmc_plus is None for score in scores):
         yield f"The whole site had no score on {_some(unscored, 'day')}."
 
