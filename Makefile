@@ -8,7 +8,7 @@ APT_INSTALL = $(SUDO) apt-get update -q && $(SUDO) env DEBIAN_FRONTEND=nonintera
 SERVERS := postgresql prometheus prometheus-alertmanager chromium fonts-dejavu-core git
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: demo up install servers lint test test-full lock
+.PHONY: demo up install servers lint test test-full detection lock
 
 demo: install
 	$(BIN)/mmc-exporter demo
@@ -47,6 +47,19 @@ test: servers lint
 
 test-full: servers lint
 	$(PYTEST)
+
+# The figures of docs/detection.md. The peers get a virtualenv of their own, and need Python 3.11.
+PEERS := .detection_cache/peers
+
+detection: install $(PEERS)/installed
+	$(BIN)/mmc-exporter run --config.file benchmarks/detection/nih.yml
+	$(BIN)/python -m benchmarks.detection --peers $(PEERS)/bin/python --nih benchmarks/detection/nih.yml
+	$(BIN)/python -m benchmarks.estimated_auroc
+
+$(PEERS)/installed: benchmarks/detection/peers.lock
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install -q --no-deps --no-compile -r $<
+	touch $@
 
 # Needs uv. CUDA's packages are left out: torch brings them itself where TORCH=cuda asks for it.
 lock:
