@@ -19,8 +19,6 @@ MODELS = ("chest-xray", "effusion-dicom")
 LIVE = [uid for uid in BOARDS if uid != "mmc-history"]
 DOCS = (GRAFANA.parent / "docs/dashboards.md").read_text()
 DAYS = 21
-# The demo's model on files has no points of care. test_backfill.py runs these queries on a site that has both.
-NEEDS_FILES_BY_PLACE = re.compile(r'mmc_images_unreadable\w+\{[^}]*\}`, scope="point_of_care"')
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +67,7 @@ def test_every_prometheus_query_returns_data_and_a_line_is_one_line(stack, uid):
     for panel in panels(uid):
         for query in panel["targets"]:
             found = next(filter(None, (answer(query, values) for values in chosen)), [])
-            if not found and not NEEDS_FILES_BY_PLACE.search(query["expr"]):
+            if not found:
                 empty.append((panel["title"], query["refId"]))
             assert not any({"job", "instance"} & set(series["metric"]) for series in found)
             if panel["type"] in ("timeseries", "stat"):

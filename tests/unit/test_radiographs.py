@@ -25,7 +25,7 @@ def study(tmp_path_factory):
 
 def test_six_rows_a_day_point_at_files_whose_headers_hold_the_fields(study):
     rows, datasets = study
-    assert list(rows[0]) == ["image_id", "acquired_at", "image_path", "pred_pleural_effusion"]
+    assert list(rows[0]) == ["image_id", "acquired_at", "point_of_care", "image_path", "pred_pleural_effusion"]
     assert len({row["image_id"] for row in rows}) == 6 * 85
     assert [rows[i]["acquired_at"].date() for i in (0, -1)] == [date(2025, 12, 7), date(2026, 3, 1)]
     reference = datasets[: 6 * IMAGE_REFERENCE_DAYS]

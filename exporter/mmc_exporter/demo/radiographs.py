@@ -56,6 +56,7 @@ def write_radiographs(folder: Path, last_day: date, seed: int, days: int = IMAGE
                 {
                     "image_id": image_id,
                     "acquired_at": acquired_at,
+                    "point_of_care": "Respiratory Clinic",
                     "image_path": path,
                     "pred_pleural_effusion": round(float(expit(belief)), 4),
                 }
