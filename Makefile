@@ -8,7 +8,7 @@ APT_INSTALL = $(SUDO) apt-get update -q && $(SUDO) env DEBIAN_FRONTEND=nonintera
 SERVERS := postgresql prometheus prometheus-alertmanager chromium fonts-dejavu-core git
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: demo up install servers lint test test-full detection lock
+.PHONY: benchmark demo up install servers lint test test-full detection lock
 
 demo: install
 	$(BIN)/mmc-exporter demo
@@ -47,6 +47,9 @@ test: servers lint
 
 test-full: servers lint
 	$(PYTEST)
+
+benchmark: servers install
+	$(BIN)/python -m benchmarks
 
 # The figures of docs/detection.md. The peers get a virtualenv of their own, and need Python 3.11.
 PEERS := .detection_cache/peers

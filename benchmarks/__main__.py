@@ -1,0 +1,48 @@
+"""The figures of docs/performance.md: python -m benchmarks [NAME...]
+
+Each feature is timed through the installed command or over HTTP, on PostgreSQL. All of it takes about an hour.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from benchmarks.speed import growth, real_vectors, scrapes, study
+from tests.services import Postgres
+
+
+def _script(module: str, *_: object) -> None:
+    subprocess.run([sys.executable, "-m", module], check=True)
+
+
+BENCHMARKS = {
+    "small": partial(study.run, "small"),
+    "paper": partial(study.run, "paper"),
+    "tenfold": growth.volume,
+    "history": growth.history,
+    "scrapes": scrapes.run,
+    "real": real_vectors.run,
+    **{name: partial(_script, f"benchmarks.{name}") for name in ("transport", "sketch", "embedding")},
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(BENCHMARKS), metavar="NAME", help=", ".join(BENCHMARKS))
+    chosen = {name: BENCHMARKS[name] for name in parser.parse_args().names}
+    postgres = Postgres()
+    try:
+        postgres.start()
+        for name, benchmark in chosen.items():
+            print(f"\n## {name}", flush=True)
+            with tempfile.TemporaryDirectory() as folder:
+                benchmark(postgres, Path(folder))
+    finally:
+        postgres.remove()
+
+
+if __name__ == "__main__":
+    main()
