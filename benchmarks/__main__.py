@@ -33,7 +33,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(BENCHMARKS), metavar="NAME", help=", ".join(BENCHMARKS))
     chosen = {name: BENCHMARKS[name] for name in parser.parse_args().names}
-    postgres = Postgres()
+    postgres = Postgres(in_memory=False)
     try:
         postgres.start()
         for name, benchmark in chosen.items():

@@ -16,6 +16,8 @@ from psycopg import sql
 
 from mmc_exporter.records.fields import STANDARD_FIELDS
 
+MEMORY = Path("/dev/shm")  # making and deleting many databases is slow on a disk
+
 
 def free_port():
     with socket.socket() as listener:
@@ -43,7 +45,7 @@ class Postgres:
     user = "postgres"
     password = "throw-away-password"
 
-    def __init__(self):
+    def __init__(self, in_memory=True):
         installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3]))
         initdb = installed[-1] if installed else shutil.which("initdb")
         if initdb is None:
@@ -51,7 +53,8 @@ class Postgres:
         self.programs = Path(initdb).parent
         self.port = free_port()
         # Not under pytest's tmp_path, which the postgres user may not enter.
-        self.folder = Path(tempfile.mkdtemp(prefix="mmc-postgres-"))
+        roomy = in_memory and MEMORY.is_dir() and shutil.disk_usage(MEMORY).free > 4 << 30
+        self.folder = Path(tempfile.mkdtemp(prefix="mmc-postgres-", dir=MEMORY if roomy else None))
         self.data = self.folder / "data"
         self._owner = "postgres" if os.geteuid() == 0 else None
         self._numbers = itertools.count(1)

@@ -3,8 +3,9 @@
 import logging
 import signal
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, PROCESS_COLLECTOR, generate_latest
 
@@ -39,7 +40,7 @@ class Service:
         log.info("serving on %s", server.url)
         schedule = Schedule(self._watcher.config, self._watcher.report, before_pass)
         try:
-            while self._signals.get() == signal.SIGHUP:
+            while self._next_signal() == signal.SIGHUP:
                 try:
                     config = self._load_config()
                     server.reload()
@@ -57,6 +58,12 @@ class Service:
 
     def reload(self) -> None:
         self._signals.put(signal.SIGHUP)
+
+    def _next_signal(self) -> int:
+        # A signal that lands on another thread wakes no one, and its handler runs only when this thread does.
+        while True:
+            with suppress(Empty):
+                return self._signals.get(timeout=0.2)
 
     def _respond(self, request: Request) -> Response:
         snapshot = self._watcher.snapshot()
