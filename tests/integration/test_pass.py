@@ -245,3 +245,16 @@ def test_ten_days_of_downtime_and_both_clock_changes_lose_no_image(tmp_path, zon
     for today in (70, 71, 91, 92, 300, 301, 307, 308, 318):
         site.catch_up(today)
     assert [(row["images"], row["revision"]) for row in site.table()] == [("180", "1")] * (315 - 29)
+
+
+@pytest.mark.parametrize("column", ["pred_effusion", "embedding", "view_position", "label_effusion"])
+def test_a_column_that_vanishes_or_is_half_reloaded_rewrites_no_history(tmp_path, column):
+    rows = make_rows(72, per_day=6, dimensions=1)
+    site = SmallSite(tmp_path, rows, draws=1).catch_up()
+    before = everything(site)
+    site.write([row | {column: None} if index % 2 else row for index, row in enumerate(rows)])
+    assert everything(site.catch_up()) == before
+    site.write([{name: value for name, value in row.items() if name != column} for row in rows])
+    assert everything(site.catch_up()) == before
+    assert site.metric("mmc_source_problem_rows", problem=f"vanished_{column}") == 46 * 6
+    assert everything(site.catch_up(accept_deletions=True)) != before

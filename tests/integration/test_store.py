@@ -53,7 +53,9 @@ def test_the_sqlite_files_are_their_owners_alone(tmp_path):
     try:
         with Store.create(DatabaseUrl("mmc.db", tmp_path)).write() as connection:
             trail.append(connection, "note", None, {"text": ""})
-            modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in tmp_path.iterdir()}
+            modes = {
+                path.name: stat.S_IMODE(path.stat().st_mode) for path in tmp_path.iterdir() if path.suffix != ".lock"
+            }
     finally:
         os.umask(old)
     assert modes == {"mmc.db": 0o600, "mmc.db-wal": 0o600, "mmc.db-shm": 0o600}

@@ -12,7 +12,7 @@ from mmc_exporter.cli.options import DAY, Site, web_options, with_site
 @click.command()
 @click.option("--since", type=DAY, help="Reread the source from this day, further back than lookback_days.")
 @click.option("--until", type=DAY, help="Stop after this day.")
-@click.option("--accept-deletions", is_flag=True, help="Go on even if over a tenth of the stored rows are gone.")
+@click.option("--accept-deletions", is_flag=True, help="Believe a source that has lost many rows or values.")
 @with_site
 def run(site: Site, since: date | None, until: date | None, accept_deletions: bool) -> None:
     """Read the source and score every due day, then exit."""

@@ -26,18 +26,18 @@ _PLAIN_KEY = re.compile(r"\w[\w .-]{0,99}")
 
 
 def load_config(path: Path) -> Config:
-    document = _Document(path)
+    document = Document(path)
     settings = document.read()
     try:
         return Config.model_validate(settings, context={"folder": path.absolute().parent})
     except ValidationError as error:
         # A misspelt key also leaves the right one missing, and the spelling is the better news.
         first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
-    raise document.mistake(*_explain(first))
+    raise document.mistake(*explain_mistake(first))
 
 
 @dataclass
-class _Document:
+class Document:
     """Scalars stay text until pydantic types them, so YAML never takes `no` for false or `010` for eight."""
 
     path: Path
@@ -98,7 +98,7 @@ class _Document:
             if key in own:
                 raise self.mistake(here, f"this key is also on line {earlier}. Keep one")
             own[key] = self._convert(value_node, here)
-            if own[key] is None and not any(key in _valid_keys(section) for section in _HOMES.values()):
+            if own[key] is None and not any(key in valid_keys(section) for section in _HOMES.values()):
                 # `{api_key: abc,def}` makes a key of the secret's tail, so a key with no value goes unnamed.
                 self.lines[(*keys, "…")] = self.lines[here]
                 raise self.mistake((*keys, "…"), "a key here has no value. Give it one, or remove it")
@@ -119,7 +119,7 @@ class _Document:
         return _VARIABLE.sub(replace, text)
 
 
-def _explain(detail: ErrorDetails) -> tuple[KeyPath, str]:
+def explain_mistake(detail: ErrorDetails) -> tuple[KeyPath, str]:
     keys = tuple(str(key) for key in detail["loc"] if key != "[key]")
     match detail["type"]:
         case "extra_forbidden":
@@ -140,10 +140,10 @@ def _suggest_key(keys: KeyPath) -> str:
     section: type[Settings] = Config if len(keys) == 1 else ModelConfig if len(keys) == 3 else _SECTIONS[keys[-2]]
     typed = keys[-1].lower()
     for home, other in _HOMES.items():
-        if other is not section and typed in _valid_keys(other):
+        if other is not section and typed in valid_keys(other):
             return f"unknown key here. It belongs under {home}, so check its indentation"
-    return f"unknown key. Did you mean {get_close_matches(typed, _valid_keys(section), 1, 0)[0]}?"
+    return f"unknown key. Did you mean {get_close_matches(typed, valid_keys(section), 1, 0)[0]}?"
 
 
-def _valid_keys(section: type[Settings]) -> list[str]:
+def valid_keys(section: type[Settings]) -> list[str]:
     return [setting.alias or name for name, setting in section.model_fields.items()]

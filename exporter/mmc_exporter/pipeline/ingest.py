@@ -1,18 +1,16 @@
 """The first stage of a pass: bring the store's rows up to date with the source."""
 
 import logging
-from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import date
 
-from mmc_exporter.drift.images import SCOPE_FIELD
+from mmc_exporter.pipeline import damage
 from mmc_exporter.pipeline.image_files import ImageFiles
 from mmc_exporter.pipeline.job import Job
 from mmc_exporter.pipeline.spool import Spool
 from mmc_exporter.progress import progress
 from mmc_exporter.records.days import DAY, last_ended_day, window_start
-from mmc_exporter.records.values import category_key
 from mmc_exporter.sources import Source, open_source
 from mmc_exporter.store import images, models
 from mmc_exporter.store.calibrations import Settings
@@ -20,9 +18,6 @@ from mmc_exporter.store.images import Changes
 from mmc_exporter.store.models import ModelState
 
 log = logging.getLogger(__name__)
-
-MAX_MISSING_SHARE = 0.1
-MAX_POINTS_OF_CARE = 500
 
 
 @dataclass(frozen=True)
@@ -64,9 +59,9 @@ def ingest(job: Job, reach: Reach, calibrated: Settings | None) -> Ingested:
         _read(job, source, spool, first, last)
 
         with job.store.read() as connection:
-            stored = images.acquisition_times(connection, job.name, first, last)
-        deleted, kept = _vanished(source, spool, stored, first)
-        if len(deleted) > MAX_MISSING_SHARE * len(stored) and not reach.accept_deletions:
+            stored = images.current_rows(connection, job.name, first, last)
+        deleted, kept = damage.absent_rows(source, spool, stored, first)
+        if len(deleted) > damage.MAX_DELETED_SHARE * len(stored) and not reach.accept_deletions:
             raise job.error(
                 f"the source lacks {len(deleted):,} of the {len(stored):,} images stored for {first} to {last}, so "
                 "nothing was changed. Repair the mirror or, if they were deleted on purpose, "
@@ -76,15 +71,19 @@ def ingest(job: Job, reach: Reach, calibrated: Settings | None) -> Ingested:
         files = ImageFiles(job, calibrated)
         if "image_path" in source.layout.used:
             files.read(spool)
+        vanished = {}
+        if stored and calibrated and not reach.accept_deletions and not state.reread_from:
+            vanished = damage.vanished_columns(((records, files.complete(records)) for records in spool), stored)
         changes = Changes()
         with progress(f"{job.name}: storing", len(spool.times)) as advance:
             for records in spool:
                 embedded = files.complete(records)
+                damage.keep_stored_values((records, embedded), stored, vanished)
                 with job.store.write() as connection:
                     changes += images.save(connection, job.name, records, embedded)
                 advance(len(records))
 
-        problems = dict(+source.problems)
+        problems = dict(+source.problems) | {f"vanished_{column}": count for column, count in vanished.items()}
         if duplicates := spool.rows - len(spool.times):
             problems["duplicate_image_id"] = duplicates
         with job.store.write() as connection:
@@ -107,28 +106,11 @@ def _first_day(job: Job, state: ModelState, reach: Reach, last: date, calibrated
 
 
 def _read(job: Job, source: Source, spool: Spool, first: date, last: date) -> None:
-    places: set[str] = set()
     reached = first
     with progress(f"{job.name}: reading", (last - first).days + 1) as advance:
         for records in source.read(first, last):
             spool.add(records)
-            places.update(category_key(str(r.fields[SCOPE_FIELD])) for r in records if SCOPE_FIELD in r.fields)
-            if len(places) > MAX_POINTS_OF_CARE:
-                raise job.error(
-                    f"point_of_care has over {MAX_POINTS_OF_CARE} different values, so it looks like free text. "
-                    "Map it to rooms or departments in the view, or set `fields: {point_of_care: ignore}`."
-                )
             day = max(record.day for record in records)
             advance((day - reached).days)
             reached = day
     source.raise_if_mostly_unreadable()
-
-
-def _vanished(source: Source, spool: Spool, stored: Mapping[str, datetime], first: date) -> tuple[list[str], int]:
-    """The stored images that the source has deleted, and how many more have merely aged out of it."""
-    absent = [image_id for image_id in stored if image_id not in spool.times]
-    if not absent or not spool.times or (source.oldest_day() or first) < first:
-        return absent, 0
-    oldest = min(spool.times.values())
-    deleted = [image_id for image_id in absent if stored[image_id] >= oldest]
-    return deleted, len(absent) - len(deleted)

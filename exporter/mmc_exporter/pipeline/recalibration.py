@@ -41,7 +41,7 @@ def recalibrate(job: Job, first: date, last: date, point_of_care: str, decision:
     if found.due is None or last > found.due:
         raise job.error(f"the reference must end on a day that is due, and the latest is {found.due}.")
     settings = latest.settings if point_of_care else replace(job.settings, encoder_id=found.encoder_id)
-    rereads = not replace(settings, embedding_length=latest.settings.embedding_length).reads_like(latest.settings)
+    rereads = not settings.reads_like(latest.settings)
     if rereads and found.kept:
         raise job.error(
             f"the source no longer has {found.kept:,} of the images since {since}, so they cannot be read with the "

@@ -71,22 +71,24 @@ class _Scorer:
 
     def days_to_visit(self, last: date) -> list[date]:
         """From the earliest change on. The published day is always looked at, in case a threshold was edited."""
-        state, current = self.state, self.history[-1].settings
+        state = self.state
         first = min(filter(None, (state.revisit_from, state.scored_through)), default=date.min)
         first = max(first, min(calibration.effective_from for calibration in self.history))
         days = [first + offset * DAY for offset in range((last - first).days + 1)]
-        # A day whose rows are pruned, or have since been read under other settings, keeps the score that it has.
-        days = [
-            day
-            for day in days
-            if (settings := in_force(self.history, WHOLE_SITE, day).settings).reads_like(current)
-            and window_start(day, settings.method.window_days) >= (state.pruned_before or date.min)
-        ]
+        days = [day for day in days if not self._is_settled(day)]
         with self.job.store.read() as connection:
             if days and (before := scores.last_day(connection, self.job.name, before=days[0])):
                 found = scores.load(connection, Selection(self.job.name, before, before))
                 self.yesterday = {score.point_of_care: score for score in found}
         return days
+
+    def _is_settled(self, day: date) -> bool:
+        """A day whose rows are pruned, or have since been read under other settings, keeps the score that it has."""
+        state, settings = self.state, in_force(self.history, WHOLE_SITE, day).settings
+        if day > (state.scored_through or date.min):
+            return False
+        pruned = window_start(day, settings.method.window_days) < (state.pruned_before or date.min)
+        return pruned or not settings.reads_like(self.history[-1].settings)
 
     def batches(self, days: list[date]) -> Iterator[list[date]]:
         """Runs of days within which no calibration takes effect."""

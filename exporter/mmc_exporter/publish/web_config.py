@@ -17,7 +17,7 @@ import bcrypt
 import yaml
 from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
 
-from mmc_exporter.config.loading import KeyPath, _Document, _explain, _valid_keys
+from mmc_exporter.config.loading import Document, KeyPath, explain_mistake, valid_keys
 from mmc_exporter.config.settings import AbsolutePath, Settings
 
 _TLS = "tls_server_config"
@@ -175,7 +175,7 @@ _SECTIONS: dict[KeyPath, type[Settings]] = {
 }
 
 
-class _WebDocument(_Document):
+class _WebDocument(Document):
     def _convert(self, node: yaml.Node, keys: KeyPath) -> Any:
         if keys in _UNSUPPORTED:
             raise self.mistake(keys, f"this key is not supported. {_UNSUPPORTED[keys]}")
@@ -195,9 +195,9 @@ def _validate(document: _WebDocument) -> _WebSettings:
     except ValidationError as error:
         first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
     if first["type"] != "extra_forbidden":
-        raise document.mistake(*_explain(first))
+        raise document.mistake(*explain_mistake(first))
     keys = tuple(map(str, first["loc"]))
-    nearest = get_close_matches(keys[-1], _valid_keys(_SECTIONS[keys[:-1]]), 1, 0)[0]
+    nearest = get_close_matches(keys[-1], valid_keys(_SECTIONS[keys[:-1]]), 1, 0)[0]
     raise document.mistake(keys, f"unknown key. Did you mean {nearest}?")
 
 

@@ -31,9 +31,9 @@ class Settings:
 
     def reads_like(self, other: "Settings") -> bool:
         """Whether a source row becomes the same stored row under both."""
-        same_encoder = None in (self.encoder_id, other.encoder_id) or self.encoder_id == other.encoder_id
-        ours, theirs = ((s.timezone, s.method.fields, s.encoder, s.embedding_length) for s in (self, other))
-        return same_encoder and ours == theirs
+        kinds = (self.encoder_id, other.encoder_id), (self.embedding_length, other.embedding_length)
+        ours, theirs = ((settings.timezone, settings.method.fields, settings.encoder) for settings in (self, other))
+        return ours == theirs and all(None in pair or pair[0] == pair[1] for pair in kinds)
 
 
 @dataclass(frozen=True)

@@ -160,7 +160,8 @@ class Store:
         settings = Config()
         settings.set_main_option("script_location", str(folder).replace("%", "%%"))
         if self.url.is_sqlite:
-            with self._transaction() as connection:
+            # SQLite does not wait its turn for this one.
+            with FileLock(f"{self._file}.lock"), self._transaction() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         with self.write() as connection:
             log.debug("store: migration to format %s starts", FORMAT)

@@ -1,7 +1,7 @@
 """Recording source rows. A row is never overwritten: a change supersedes it with a new revision."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from hashlib import sha256
 
@@ -30,6 +30,17 @@ class Changes:
         return Changes(self.added + other.added, self.changed + other.changed, self.relabelled + other.relabelled)
 
 
+@dataclass(frozen=True, slots=True)
+class StoredRow:
+    acquired_at: datetime = field(repr=False)
+    labels: dict[str, int]
+    embedding: str | None  # its digest
+    fields: dict[str, str | float] = field(default_factory=dict)
+    predictions: dict[str, float] = field(default_factory=dict)
+    model_version: str | None = None
+    unreadable: str | None = None
+
+
 def inputs_digest(image_id: str, acquired_at: datetime, day: date, content: str, embedding: str | None) -> str:
     """Stands for everything of a row that MMC+ reads. Labels are no part of it."""
     text = f"{image_id}\n{acquired_at.timestamp():.6f}\n{day}\n{content}\n{embedding or ''}"
@@ -46,10 +57,13 @@ def content_of(record: Record) -> str:
     return orjson.dumps({name: part for name, part in parts.items() if part}, option=orjson.OPT_SORT_KEYS).decode()
 
 
-def acquisition_times(connection: Connection, model: str, first: date, last: date) -> dict[str, datetime]:
-    query = select(images.c.image_id, images.c.acquired_at)
-    query = query.where(images.c.model == model, images.c.day.between(first, last), _current)
-    return {row.image_id: row.acquired_at for row in connection.execute(query)}
+def current_rows(connection: Connection, model: str, first: date, last: date) -> dict[str, StoredRow]:
+    query = select(*images.c["image_id", "acquired_at", "content", "labels", "embedding"])
+    rows = connection.execute(query.where(images.c.model == model, images.c.day.between(first, last), _current))
+    return {
+        row.image_id: StoredRow(row.acquired_at, orjson.loads(row.labels), row.embedding, **orjson.loads(row.content))
+        for row in rows
+    }
 
 
 def save(connection: Connection, model: str, records: Sequence[Record], embedded: Mapping[str, str]) -> Changes:
