@@ -10,10 +10,11 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import torch
 from PIL import Image
 
 from benchmarks.noise_kinds import Measures, baseline, embed
-from mmc_exporter.imaging import pixels
+from mmc_exporter.imaging import encoders, pixels, vision_model
 
 ENCODER = "facebook/dinov2-small"
 SPLITS = 20
@@ -60,6 +61,14 @@ class Study:
         whole = fault == "clean" or ((fault, strength) in TARGETS and not self.side)
         faulty = self.embeddings(fault, strength, len(self.paths) if whole else SAMPLE)
         return mean([gate(faulty[rest[rest < SAMPLE] if sample else rest]) for gate, rest in self.splits])
+
+    def measure_float32(self) -> Measures:
+        """Clean images embedded on a machine without bfloat16, against this machine's library."""
+        encoders._load_model.cache_clear()
+        with mock.patch.object(vision_model, "best_dtype", return_value=torch.float32):
+            clean = embed(ENCODER, "nih float32", radiographs(self.paths[:SAMPLE]))
+        encoders._load_model.cache_clear()
+        return mean([gate(clean[rest[rest < SAMPLE]]) for gate, rest in self.splits])
 
     def measure_other_hospital(self, data: Path) -> Measures:
         other = embed(ENCODER, "hannover", radiographs(sorted((data / "hannover-images").iterdir())))
@@ -111,6 +120,7 @@ def main() -> None:
     for fault, strength in ("turned", 180), ("mirrored", 0):
         show(f"{fault} {strength}", study.measure(fault, strength, sample=True))
     clean = show("clean", study.measure("clean", 0, sample=True))
+    show("clean, in float32", study.measure_float32())
     curves = {
         fault: [clean, *(show(f"{fault} {s}", study.measure(fault, s, sample=True)) for s in strengths)]
         for fault, strengths in RISING.items()

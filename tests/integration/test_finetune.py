@@ -10,7 +10,7 @@ from PIL import Image
 from safetensors.torch import load_file
 from sklearn.metrics import roc_auc_score
 
-from mmc_exporter.cli.finetune import finetune
+from mmc_exporter.cli import main
 from mmc_exporter.config import ImagesConfig
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.imaging.files import read_files
@@ -46,9 +46,19 @@ def base(tmp_path_factory):
     return save_model(model, tmp_path_factory.mktemp("base"))
 
 
+def invoke(data, base, output, *options):
+    arguments = ["finetune", data, "--encoder", base, "--output", output, *QUICK, *options]
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def refusal(*arguments):
+    result = invoke(*arguments)
+    assert result.exit_code == 1
+    return result.stderr
+
+
 def run(data, base, output, *options):
-    arguments = [data, "--encoder", base, "--output", output, *QUICK, *options]
-    result = CliRunner().invoke(finetune, list(map(str, arguments)), catch_exceptions=False)
+    result = invoke(data, base, output, *options)
     assert result.exit_code == 0, result.output
     return result.output, json.loads((output / "finetune.json").read_text())
 
@@ -99,24 +109,20 @@ def test_dicom_files_of_one_patient_are_never_on_both_sides_of_a_split(base, tmp
     for number in range(24):
         upright = number % 2
         write_dicom(tmp_path / "data" / str(upright) / str(number), stripes(upright, rng), PatientID=f"P{number // 12}")
-    with pytest.raises(ExporterError, match="validation set has 0 images"):
-        run(tmp_path / "data", base, tmp_path / "model")
+    assert "validation set has 0 images" in refusal(tmp_path / "data", base, tmp_path / "model")
     assert [path.name for path in tmp_path.iterdir()] == ["data"]
 
 
 def test_an_existing_folder_is_left_alone(folder, base, tmp_path):
     before = (small_vit(tmp_path / "model") / "model.safetensors").read_bytes()
-    with pytest.raises(ExporterError, match="already exists"):
-        run(folder, base, tmp_path / "model")
+    assert "already exists" in refusal(folder, base, tmp_path / "model")
     assert (tmp_path / "model" / "model.safetensors").read_bytes() == before
 
 
 def test_an_encoder_without_that_many_blocks_or_with_none_is_refused(folder, base, tmp_path):
-    with pytest.raises(ExporterError, match="has 3 blocks"):
-        run(folder, base, tmp_path / "model", "--blocks", 4)
+    assert "has 3 blocks" in refusal(folder, base, tmp_path / "model", "--blocks", 4)
     resnet = transformers.ResNetModel(transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1]))
-    with pytest.raises(ExporterError, match="cannot be fine-tuned"):
-        run(folder, save_model(resnet, tmp_path / "resnet"), tmp_path / "model")
+    assert "cannot be fine-tuned" in refusal(folder, save_model(resnet, tmp_path / "resnet"), tmp_path / "model")
 
 
 def test_a_drawn_split_keeps_patients_together_and_each_class_in_proportion():

@@ -27,6 +27,13 @@ CPU_SECONDS = 60.0  # of processor time, for one file
 WAIT_SECONDS = 300.0  # on the clock, for each reply
 
 _PROGRAM = ["-P", "-m", "mmc_exporter.imaging.decoder"]
+_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc would hand each image's buffers back to the kernel, and fault them in again for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20),
+}
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,7 @@ class _Decoder:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                env={**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+                env={**os.environ, **_ENVIRONMENT},
             )
         try:
             self.receive()

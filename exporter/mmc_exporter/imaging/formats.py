@@ -79,8 +79,10 @@ def dicom_picture(data: bytes, size: int) -> Picture:
     if interpretation.startswith("MONOCHROME") and not has_lut and (half := _half_size(dataset, frames)) is not None:
         return render(half, size, invert=invert, halved=True)
 
+    # pydicom would try GDCM first, which takes longer on JPEG-LS.
+    plugin = "pyjpegls" if dataset.file_meta.TransferSyntaxUID in uid.JPEGLSTransferSyntaxes else ""
     try:
-        pixels = pixel_array(dataset, index=frames // 2)
+        pixels = pixel_array(dataset, index=frames // 2, decoding_plugin=plugin)
     except RuntimeError:
         if _needs_libjpeg(dataset):
             raise UnreadableError("unsupported") from None
