@@ -1,6 +1,7 @@
 """Simulated sites on PostgreSQL, and the cost of a command on them."""
 
 import os
+import re
 import subprocess
 import time
 from dataclasses import dataclass
@@ -34,10 +35,15 @@ def timed(site: Site, *arguments: object, cores: int | None = None) -> Cost:
     started = time.perf_counter()
     process = site.start(*arguments, stdout=subprocess.DEVNULL)
     os.sched_setaffinity(0, allowed)
-    _, status, usage = os.wait4(process.pid, 0)
+    # The peak in wait4's own answer would include this process's, from before the exec.
+    peak, report = 0, Path(f"/proc/{process.pid}/status")
+    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+        peak = max([peak, *map(int, re.findall(r"VmHWM:\s*(\d+)", report.read_text()))])
+        time.sleep(0.02)
+    _, status, usage = ended
     if status:
         raise SystemExit(f"{arguments} failed")
-    return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, peak / 1024)
 
 
 def stages(site: Site) -> dict[str, float]:

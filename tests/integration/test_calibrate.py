@@ -81,3 +81,38 @@ def test_a_calibration_that_fails_leaves_the_scores_as_they_were(tmp_path):
     assert "is due" in site.command("calibrate", "--from", day(40), "--to", day(120), *WHO, status=1)
     site.config_file.write_text(original)
     assert site.catch_up().table() == before
+
+
+def test_calibrate_keeps_the_values_of_a_vanished_column_as_a_pass_does(site):
+    before = site.table()
+    site.write([row | {"pred_effusion": None} for row in site.rows])
+    site.command("calibrate", *NEW_NORMAL, *WHO)
+    assert site.catch_up().table()[:-1] == before[:-1]
+    assert site.metric("mmc_group_score", scope="overall", group="predictions") is not None
+
+
+def test_a_period_that_cannot_be_read_fails_the_command_and_not_later_passes(tmp_path):
+    rows = [row | {"patient_age": str(row["patient_age"])} for row in make_rows(100, 6)]
+    site = SmallSite(tmp_path, rows, lookback_days=5).catch_up()
+    site.write([row | {"patient_age": "old"} for row in rows[: 80 * 6]] + rows[80 * 6 :])
+    assert "patient_age" in site.command("calibrate", "--from", day(0), "--to", day(69), *WHO, status=1)
+    site.catch_up()
+
+
+def test_putting_back_a_calibration_with_other_fields_leaves_the_past_alone(tmp_path):
+    site = SmallSite(tmp_path, make_rows(150, 6), lookback_days=5).catch_up()
+    before, original = site.table(), site.config_file.read_text()
+    site.edit("m", fields={"view_position": "ignore", "exam_code": "ignore"})
+    assert "fields changed" in site.command("check", status=1)
+    site.command("calibrate", "--from", day(20), "--to", day(89), *WHO)
+    site.config_file.write_text(original)
+    site.command("calibrate", "--restore", 1, *WHO)
+    assert site.catch_up().table()[:-1] == before[:-1]
+    assert site.table()[-1]["mmc_plus"] == before[-1]["mmc_plus"]
+
+
+def test_a_rooms_calibration_cannot_be_put_back_under_another_window(tmp_path):
+    site, period = SmallSite(tmp_path, make_rows(72)).catch_up(), ("--from", day(0), "--to", day(69), *WHO)
+    site.command("calibrate", "--point-of-care", "Ward", *period)
+    assert "which Ward has to itself" in site.edit("m", window_days=14).command("calibrate", *period)
+    assert "whole site needs" in site.edit("m", window_days=30).command("calibrate", "--restore", 2, *WHO, status=1)

@@ -81,6 +81,11 @@ def test_a_yes_no_model_that_breaks_is_flagged_within_a_week(tmp_path, answer, f
     assert site.catch_up(97).metric(flag) == 1
 
 
+def test_a_model_that_stops_answering_one_finding_is_flagged(tmp_path):
+    rows = [row | {"pred_mass": row["pred_effusion"] / 2} for row in make_rows(77)]
+    assert SmallSite(tmp_path, changed(rows, 72, pred_mass=None)).catch_up().metric("mmc_results_missing") == 1
+
+
 def test_a_new_model_version_is_shown(tmp_path):
     site = SmallSite(tmp_path, changed(changed(make_rows(75), 0, model_version="1.1"), 73, model_version="1.10"))
     assert site.catch_up(73).metric("mmc_model_version_changed") == 0

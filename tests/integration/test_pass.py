@@ -258,3 +258,23 @@ def test_a_column_that_vanishes_or_is_half_reloaded_rewrites_no_history(tmp_path
     assert everything(site.catch_up()) == before
     assert site.metric("mmc_source_problem_rows", problem=f"vanished_{column}") == 46 * 6
     assert everything(site.catch_up(accept_deletions=True)) != before
+
+
+def test_a_mirror_restored_from_an_older_backup_deletes_nothing(tmp_path):
+    site = SmallSite(tmp_path, make_rows(80)).catch_up()
+    before = everything(site)
+    site.write(site.rows[: 77 * 14])
+    assert site.attempt(80).behind
+    assert everything(site) == before
+
+
+def test_damage_to_one_small_room_does_not_end_its_drift(tmp_path):
+    room = make_rows(75, 6, seed=1) + make_rows(30, 6, start=75, seed=1, shifted=True)
+    rest = [row | {"point_of_care": None} for row in make_rows(105, 60)]
+    site = SmallSite(tmp_path, rest + [row | {"point_of_care": "ICU"} for row in room], draws=2).catch_up()
+    assert site.metric("mmc_drift_active", point_of_care="ICU") == 1
+    before = everything(site)
+    site.write(rest)
+    assert "in the window of ICU" in site.attempt().error
+    site.write(rest + [row | {"point_of_care": None} for row in room])
+    assert everything(site.catch_up()) == before

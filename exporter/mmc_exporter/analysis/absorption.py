@@ -53,6 +53,9 @@ def absorbed(
             bool(s.checks.stuck or (s.checks.results_missing and s.checks.results_missing.high)) for s in days
         ):
             yield f"    The model was stuck or not answering on {broken} of these days. Choose a period without them."
+    for name in sorted({calibration.point_of_care for calibration in history} - {""}) if not point_of_care else ():
+        if (own := in_force(history, name, date.max)).point_of_care:
+            yield f"It also replaces {_named(own)}, which {name} has to itself."
     yield from _consequences(connection, model, point_of_care, effective)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmc_exporter.config import ModelConfig
-from mmc_exporter.drift.calibration import MIN_WINDOW_IMAGES, volume_problem
+from mmc_exporter.drift.calibration import MIN_WINDOW_IMAGES, MIN_WINDOWS, volume_problem
 from mmc_exporter.progress import progress
 from mmc_exporter.records.days import DAY
 from mmc_exporter.records.fields import MIN_SHOWN_IMAGES, POINT_OF_CARE
@@ -117,13 +117,14 @@ class Suggestion:
     last: date
 
 
-def suggest(survey: Survey, scope: str, not_before: date | None = None) -> Suggestion | None:
-    """The shortest window that the scope fills, and the earliest reference of three such windows."""
+def suggest(survey: Survey, scope: str, window_days: int, not_before: date | None) -> Suggestion | None:
+    """The shortest window from the configured one up that the scope fills, and its earliest long enough reference."""
     rate, days = survey.daily_volume(scope), survey.days(scope)
-    window = next((days for days in WINDOW_CHOICES if rate * days >= WINDOW_MARGIN * MIN_WINDOW_IMAGES), None)
+    choices = (window_days, *(choice for choice in WINDOW_CHOICES if choice > window_days))
+    window = next((days for days in choices if rate * days >= WINDOW_MARGIN * MIN_WINDOW_IMAGES), None)
     if window is None or survey.newest is None:
         return None
-    length, newest = WINDOWS_IN_A_REFERENCE * window, survey.newest.toordinal()
+    length, newest = max(WINDOWS_IN_A_REFERENCE * window, window + MIN_WINDOWS), survey.newest.toordinal()
     start = max(int(days[0]), not_before.toordinal() if not_before else 0)
     for first in range(start, newest - length + 2):
         inside = days[(days >= first) & (days < first + length)]

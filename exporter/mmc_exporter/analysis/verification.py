@@ -59,8 +59,6 @@ def recompute(
 ) -> Iterator[tuple[Score, float | None, str | None]]:
     """Each scope's stored score on this day, its MMC+ again from the rows of that time on POT, and any fault."""
     stored = list(scores.load(connection, Selection(model, day, day)))
-    if not stored:
-        raise ExporterError(f"{model} has no score for {day}.")
     history = {calibration.id: calibration for calibration in calibrations.load(connection, model)}
     pruned_before = models.load(connection, model).pruned_before or date.min
     for score in stored:

@@ -8,6 +8,7 @@ from datetime import date
 import click
 
 from mmc_exporter.cli.options import DAY, WORDS, Site, as_of_option, with_site
+from mmc_exporter.errors import ExporterError
 
 
 @click.group()
@@ -56,11 +57,14 @@ def verify(site: Site, day: date | None, head: str | None) -> None:
     """Find any event, calibration or score that was edited, removed or inserted."""
     from mmc_exporter.analysis import verification
     from mmc_exporter.pipeline.workers import open_workers
-    from mmc_exporter.store import trail
+    from mmc_exporter.store import scores, trail
 
     with site.store().read() as connection, open_workers(site.config.dask_scheduler) as workers:
         faults = list(verification.faults(connection, head and head.strip().lower()))
-        for model in site.models if day and not faults else ():
+        scored = [m for m in site.models if day and any(scores.load(connection, scores.Selection(m, day, day)))]
+        if day and not (scored or faults):
+            raise ExporterError(f"there is no score for {day} to recompute.")
+        for model in () if faults else scored:
             run = workers.runner(f"{model}: recomputing")
             for score, again, fault in verification.recompute(connection, model, day, run):  # type: ignore[arg-type]
                 place = f"{model}, {score.point_of_care or 'whole site'}, {day}"

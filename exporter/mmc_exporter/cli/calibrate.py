@@ -1,6 +1,6 @@
 """`calibrate`."""
 
-from datetime import date
+from datetime import UTC, date, datetime
 
 import click
 
@@ -15,6 +15,7 @@ from mmc_exporter.cli.options import DAY, WORDS, Site, with_site
 @click.option("--reason", required=True, type=WORDS, help="Why. It is kept for good: name no patient.")
 @click.option("--effective", type=DAY, help="The first day to score with it.  [default: the latest due day]")
 @click.option("--point-of-care", default="", metavar="NAME", help="Calibrate this point of care alone.")
+@click.option("--accept-deletions", is_flag=True, help="Believe a source that has lost many rows or values.")
 @click.option("--dry-run", is_flag=True, help="Only show what the new reference would absorb.")
 @with_site
 def calibrate(
@@ -26,18 +27,23 @@ def calibrate(
     reason: str,
     effective: date | None,
     point_of_care: str,
+    accept_deletions: bool,
     dry_run: bool,
 ) -> None:
     """Make a new reference, after drift has been reviewed. Earlier scores keep their calibration."""
     from mmc_exporter.analysis.absorption import absorbed, restored
     from mmc_exporter.pipeline.catch_up import open_job
     from mmc_exporter.pipeline.recalibration import Decision, recalibrate, restore
+    from mmc_exporter.records.days import last_ended_day
 
     if (earlier is None) != bool(first and last) or (earlier is not None and (first or last or point_of_care)):
         raise click.UsageError("give --from and --to, or --restore alone")
     if first and last and first > last:
         raise click.UsageError("--from is after --to")
     model = site.one_model()
+    ended = last_ended_day(datetime.now(UTC), site.config.timezone, site.config.models[model].result_delay_hours)
+    if last and last > ended:
+        raise click.UsageError(f"--to must be a day that is due, so {ended} at the latest")
     with site.store().read() as connection:
         if first and last:
             click.echo("\n".join(absorbed(connection, model, first, last, point_of_care, effective)))
@@ -47,7 +53,7 @@ def calibrate(
         click.echo("\nThis was a dry run: nothing was changed.")
         return
 
-    decision = Decision(by, reason, effective)
+    decision = Decision(by, reason, effective, accept_deletions)
     with open_job(site.config, model) as job:
         if first and last:
             made = recalibrate(job, first, last, point_of_care, decision)

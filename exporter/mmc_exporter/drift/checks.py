@@ -96,12 +96,21 @@ def _far_above(events: NDArray[np.bool_], usual: float, margin: float) -> bool:
 
 
 def missing_results(recent: Images, reference: Images) -> Rate | None:
-    """The share of the last week's images without a result.
+    """The share of the last week's images without a result or, if only that is high, without one finding's."""
+    findings = findings_of(reference)
+    lacking, lacked = np.isnan(recent.outputs(findings)), np.isnan(reference.outputs(findings))
+    none, had_none = (absent.sum(axis=1) == len(findings) for absent in (lacking, lacked))
+    whole = _missing(none, had_none, recent, reference)
+    alone = np.flatnonzero(lacking.sum(axis=0) > none.sum())
+    rates = (whole, *(_missing(lacking[:, index], lacked[:, index], recent, reference) for index in alone))
+    return next((found for found in rates if found and found.high), whole)
 
-    It is also high when most of the latest days lack one, so that a busy site hears the next morning. The
-    reference's own bad days set that bar: a model that never runs on Sundays does not page every Monday.
+
+def _missing(lacking: NDArray, lacked: NDArray, recent: Images, reference: Images) -> Rate | None:
+    """The week's rate. It is also high when most of the latest days lack one, so a busy site hears the next morning.
+
+    The reference's own bad days set that bar: a model that never runs on Sundays does not page every Monday.
     """
-    lacking, lacked = ~recent.has_result(), ~reference.has_result()
     week = rate(lacking, lacked, margin=0.25)
     if week is None or week.high:
         return week

@@ -12,6 +12,7 @@ from mmc_exporter import __version__
 from mmc_exporter.config import Config
 from mmc_exporter.errors import SourceDownError, describe
 from mmc_exporter.pipeline.freezing import freeze_first, require_volume
+from mmc_exporter.pipeline.frozen_settings import raise_if_edited
 from mmc_exporter.pipeline.ingest import Ingested, Reach, ingest
 from mmc_exporter.pipeline.job import Job
 from mmc_exporter.pipeline.outcome import Outcome
@@ -19,7 +20,6 @@ from mmc_exporter.pipeline.scoring import score_through
 from mmc_exporter.pipeline.workers import open_workers
 from mmc_exporter.records.days import DAY, last_ended_day, window_start
 from mmc_exporter.store import Store, StoreError, calibrations, models, retention, trail, windows
-from mmc_exporter.store.calibrations import Calibration
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +92,7 @@ class _Pass:
         with job.store.read() as connection:
             history = calibrations.load(connection, job.name)
         if history:
-            _raise_if_edited(job, history)
+            raise_if_edited(job.config, history)
 
         with self._timed("ingest"):
             self.source_up = True
@@ -108,10 +108,10 @@ class _Pass:
 
         assert found.due is not None
         with self._timed("score"):
-            self.details["days_scored"] = days = score_through(job, found.due)
+            self.details["days_scored"] = days = score_through(job, found.due).days
         with job.store.write() as connection:
             state = models.load(connection, job.name)
-            models.update(connection, job.name, reread_from=None, collected_images=None)
+            models.update(connection, job.name, collected_images=None)
             if job.config.keep_images_days:
                 before = found.due - job.config.keep_images_days * DAY
                 if before > (state.pruned_before or date.min):
@@ -141,18 +141,3 @@ class _Pass:
         yield
         self.durations[stage] = time.monotonic() - started
         log.debug("%s: %s took %.1f s", self.job.name, stage, self.durations[stage])
-
-
-def _raise_if_edited(job: Job, history: list[Calibration]) -> None:
-    """The exporter never recalibrates by itself: that would silence an alert."""
-    latest = history[-1]
-    edited = job.edited_settings(latest)
-    site = next(calibration for calibration in reversed(history) if not calibration.point_of_care)
-    accepted = (latest.settings.configured_reference, (site.reference_from, site.reference_to))
-    if job.settings.configured_reference not in accepted:
-        edited.insert(0, "reference")
-    if edited:
-        raise job.error(
-            f"{' and '.join(edited)} changed since calibration {latest.id} was made, and it depends on that. "
-            "Undo the edit, or make a new calibration with `mmc-exporter calibrate`."
-        )

@@ -8,6 +8,7 @@ import numpy as np
 from mmc_exporter.drift.calibration import calibrate, volume_problem
 from mmc_exporter.drift.images import MISSING, SCOPE_FIELD, Images
 from mmc_exporter.drift.sketch import build_gate
+from mmc_exporter.pipeline.frozen_settings import configured
 from mmc_exporter.pipeline.job import Job
 from mmc_exporter.records.days import DAY
 from mmc_exporter.records.fields import MIN_SHOWN_IMAGES
@@ -23,7 +24,7 @@ def freeze_first(job: Job, encoder_id: int | None) -> Calibration:
     """The calibration that the config's `reference` asks for. Scores start with its first full window."""
     period = job.model.reference
     effective = period.first + (job.model.window_days - 1) * DAY
-    settings = replace(job.settings, encoder_id=encoder_id)
+    settings = configured(job.config, job.name, encoder_id)
     draft = Calibration(
         job.name, WHOLE_SITE, period.first, period.last, effective, CONFIG_ACTOR, "the first reference", settings, {}
     )

@@ -1,6 +1,5 @@
 """Completing rows from their image files: header fields and embeddings, each read once."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import date
 from functools import partial
@@ -19,6 +18,7 @@ from mmc_exporter.store.files import Encoder, ReadFile
 
 FILES_PER_COMMIT = 64
 MIN_FILES_OF_AN_OUTAGE = 3
+OUT_OF_REACH = ("missing", "forbidden", "outside_root")
 SAME_ENCODER_COSINE = 0.99
 
 
@@ -109,14 +109,15 @@ class ImageFiles:
     def _raise_if_share_is_down(self, days: dict[str, date]) -> None:
         """The root may be there while the volume under it, or the job that fills it, is not.
 
-        So the newest days wait while all their files are missing. Once later files arrive, those count as unreadable.
+        So the newest days wait while all their files are out of reach. Once later ones are not, they count as unreadable.
         """
-        present = [day for path, day in days.items() if self._unreadable.get(path) != "missing"]
-        waiting = Counter(day for day in days.values() if day > max(present[-1:], default=date.min))
-        if waiting.total() >= MIN_FILES_OF_AN_OUTAGE:
+        reached = (day for path, day in days.items() if self._unreadable.get(path) not in OUT_OF_REACH)
+        latest = max(reached, default=date.min)
+        waiting = [day for day in days.values() if day > latest]
+        if len(waiting) >= MIN_FILES_OF_AN_OUTAGE:
             raise self._job.error(
-                f"none of the {waiting.total():,} image files since {min(waiting)} is under images.root. "
-                "Mount the share, or correct images.root or the view's image_path."
+                f"none of the {len(waiting):,} image files since {min(waiting)} can be opened under images.root. "
+                "Mount the share, or correct its permissions, images.root or the view's image_path."
             )
 
     def _one_kind_of_embedding(self, config: ImagesConfig, any_ready: bool, samples: list[Record]) -> Encoder:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cache, partial
 from itertools import groupby
@@ -44,17 +44,22 @@ class _Cell:
     fresh: Score | None = None  # newly measured, and still without its threshold and drift state
 
 
-def score_through(job: Job, last: date) -> int:
-    """Bring every score up to `last` into line with the stored rows. Returns how many days got new scores."""
+@dataclass
+class Scored:
+    days: int = 0  # that got new scores
+    rescored: list[date] = field(default_factory=list)  # those of them that had one before
+
+
+def score_through(job: Job, last: date) -> Scored:
+    """Bring every score up to `last` into line with the stored rows."""
     scorer = _Scorer(job)
     days = scorer.days_to_visit(last)
-    changed = 0
     with progress(f"{job.name}: scoring", len(days)) as advance_progress:
         for batch in scorer.batches(days):
-            changed += scorer.score(batch, advance_progress)
+            scorer.score(batch, advance_progress)
     with job.store.write() as connection:
         models.update(connection, job.name, revisit_from=None, scored_through=scores.last_day(connection, job.name))
-    return changed
+    return scorer.scored
 
 
 class _Scorer:
@@ -65,6 +70,7 @@ class _Scorer:
             self.history = calibrations.load(connection, job.name)
             self.names = images.point_of_care_names(connection, job.name)
         self.yesterday: dict[str, Score] = {}
+        self.scored = Scored()
         self.reference = cache(self._reference)
         self.gatekeeper = cache(self._gatekeeper)
         self.baselines = cache(self._baselines)
@@ -84,11 +90,11 @@ class _Scorer:
 
     def _is_settled(self, day: date) -> bool:
         """A day whose rows are pruned, or have since been read under other settings, keeps the score that it has."""
-        state, settings = self.state, in_force(self.history, WHOLE_SITE, day).settings
+        state, own = self.state, in_force(self.history, WHOLE_SITE, day)
         if day > (state.scored_through or date.min):
             return False
-        pruned = window_start(day, settings.method.window_days) < (state.pruned_before or date.min)
-        return pruned or not settings.reads_like(self.history[-1].settings)
+        pruned = window_start(day, own.settings.method.window_days) < (state.pruned_before or date.min)
+        return pruned or any(c.id > own.id and not c.settings.reads_like(own.settings) for c in self.history)
 
     def batches(self, days: list[date]) -> Iterator[list[date]]:
         """Runs of days within which no calibration takes effect."""
@@ -96,7 +102,7 @@ class _Scorer:
             run = list(same)
             yield from (run[start : start + DAYS_PER_BATCH] for start in range(0, len(run), DAYS_PER_BATCH))
 
-    def score(self, days: list[date], advance_progress: Callable[[float], object]) -> int:
+    def score(self, days: list[date], advance_progress: Callable[[float], object]) -> None:
         job, site = self.job, in_force(self.history, WHOLE_SITE, days[0])
         selection = Selection(job.name, days[0], days[-1])
         with job.store.read() as connection:
@@ -113,8 +119,8 @@ class _Scorer:
             self._measure(stale, stored, site, partial(job.workers.measure, advance=advance_progress, amount=len(days)))
         else:
             advance_progress(len(days))
-        by_day = groupby(cells, lambda cell: cell.day)
-        return sum(self._commit(day, list(scopes), stored.images, measured) for day, scopes in by_day)
+        for day, scopes in groupby(cells, lambda cell: cell.day):
+            self._commit(day, list(scopes), stored.images, measured)
 
     def _cells(self, days: list[date], stored: StoredImages, old: dict[tuple[date, str], Score]) -> Iterator[_Cell]:
         """Each day's scopes: those that are calibrated, and any other while it has images."""
@@ -187,7 +193,7 @@ class _Scorer:
 
     def _commit(
         self, day: date, cells: list[_Cell], stored: Images, measured: dict[tuple[date, str], Performance]
-    ) -> bool:
+    ) -> None:
         job = self.job
         site_before = cells[0].old
         threshold = site_before.threshold if site_before and not self._is_current(day) else job.model.threshold
@@ -219,7 +225,9 @@ class _Scorer:
                     if kind := _crossing_event(score, old):
                         facts = ("day", "point_of_care", "mmc_plus", "threshold", "calibration_id")
                         trail.append(connection, kind, job.name, {fact: getattr(score, fact) for fact in facts})
-        return bool(revised)
+        self.scored.days += bool(revised)
+        if any(old for _, old in revised):
+            self.scored.rescored.append(day)
 
     def _reference(self, origin_id: int) -> Reference:
         with self.job.store.read() as connection:

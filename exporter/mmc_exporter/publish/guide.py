@@ -7,8 +7,9 @@ from datetime import UTC, date, datetime
 from mmc_exporter.analysis.survey import Survey, arrival, reference_problem, suggest, take_survey
 from mmc_exporter.config import Config, ModelConfig
 from mmc_exporter.errors import ExporterError
+from mmc_exporter.pipeline.frozen_settings import raise_if_edited
 from mmc_exporter.records.days import last_ended_day
-from mmc_exporter.records.names import ACQUIRED_AT, IMAGE_ID
+from mmc_exporter.records.names import ACQUIRED_AT, IMAGE_ID, LABEL_PREFIX
 from mmc_exporter.sources import Layout, open_source
 from mmc_exporter.store import Store, calibrations
 
@@ -39,12 +40,15 @@ def guide(config: Config, name: str) -> Iterator[str]:
         with Store.open(config.store).read() as connection:
             history = calibrations.load(connection, name)
         if history:
+            raise_if_edited(config, history)
             latest = history[-1]
             yield (
                 f"\n  Calibration {latest.id} ({latest.reference_from} to {latest.reference_to}) is frozen. "
                 "Only `mmc-exporter calibrate` changes it."
             )
             return
+    if survey.images and not any(n != "model_version" and not n.startswith(LABEL_PREFIX) for n in survey.values):
+        raise ExporterError(f"models.{name}.source: no column has anything to watch. Add fields, outputs or images.")
     if problem := reference_problem(survey, model, ""):
         period = model.reference
         if not any(period.first <= day <= period.last for day in survey.volume[""]):
@@ -117,7 +121,7 @@ def _scopes(survey: Survey, model: ModelConfig) -> Iterator[str]:
             yield f"{lead} can be calibrated{f' once {period.last} is due' if waiting else ''}."
             continue
         yield f"{lead} cannot be calibrated: {problem}."
-        better = suggest(survey, scope, period.first if images else None)
+        better = suggest(survey, scope, model.window_days, period.first if images else None)
         if better is None:
             yield "      It has too few images for any window" + (", but counts in the whole site." if scope else ".")
             continue

@@ -10,7 +10,7 @@ from mmc_exporter.analysis.status import ModelStatus, model_status
 from mmc_exporter.config import Config
 from mmc_exporter.errors import describe
 from mmc_exporter.pipeline.outcome import Outcome
-from mmc_exporter.store import Store, trail
+from mmc_exporter.store import Store, models, trail
 from mmc_exporter.store.models import ModelState
 from mmc_exporter.store.trail import Head
 
@@ -29,13 +29,13 @@ class Snapshot:
 
 
 class Watcher:
-    """Follows the store. Every change that shows in a metric adds an event, so an idle look is one query."""
+    """Follows the store. It reloads only when the trail's head or a model's state has moved."""
 
     def __init__(self, config: Config) -> None:
         self.config, self.config_ok = config, True
         self.looked = threading.Event()
         self._stored: Mapping[str, ModelStatus] = {}
-        self._seen: tuple[Config, Head] | None = None
+        self._seen: tuple[Config, Head, list[ModelState]] | None = None
         self._outcomes: dict[str, Outcome] = {}
         self._store_up: bool | None = None
         self._asked_at: float | None = None
@@ -57,8 +57,8 @@ class Watcher:
     def snapshot(self) -> Snapshot:
         config, asked_at, seen = self.config, self._asked_at, self._seen
         hung = asked_at is not None and time.monotonic() - asked_at > HUNG_AFTER_SECONDS
-        models = tuple(self._status(config, name) for name in config.models)
-        return Snapshot(models, seen[1] if seen else Head(), False if hung else self._store_up, self.config_ok)
+        statuses = tuple(self._status(config, name) for name in config.models)
+        return Snapshot(statuses, seen[1] if seen else Head(), False if hung else self._store_up, self.config_ok)
 
     def _status(self, config: Config, name: str) -> ModelStatus:
         status = self._stored.get(name) or ModelStatus(name, config.models[name], config.timezone, ModelState(), None)
@@ -88,7 +88,7 @@ class Watcher:
     def _refresh(self, config: Config) -> None:
         store = Store.create(config.store)
         with store.read() as connection:
-            seen = config, trail.head(connection)
+            seen = config, trail.head(connection), [models.load(connection, name) for name in config.models]
             if seen != self._seen:
                 self._stored = {name: model_status(connection, config, name) for name in config.models}
                 self._seen = seen

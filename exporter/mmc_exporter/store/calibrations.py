@@ -31,9 +31,11 @@ class Settings:
 
     def reads_like(self, other: "Settings") -> bool:
         """Whether a source row becomes the same stored row under both."""
+        return (self.timezone, self.method.fields) == (other.timezone, other.method.fields) and self.embeds_like(other)
+
+    def embeds_like(self, other: "Settings") -> bool:
         kinds = (self.encoder_id, other.encoder_id), (self.embedding_length, other.embedding_length)
-        ours, theirs = ((settings.timezone, settings.method.fields, settings.encoder) for settings in (self, other))
-        return ours == theirs and all(None in pair or pair[0] == pair[1] for pair in kinds)
+        return self.encoder == other.encoder and all(None in pair or pair[0] == pair[1] for pair in kinds)
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,7 @@ def add(connection: Connection, calibration: Calibration, reference: Reference |
         connection, "calibration", calibration.model, details, actor=calibration.made_by, rows={calibrations: [row]}
     )
     models.mark_changed(connection, calibration.model, calibration.effective_from)
+    models.update(connection, calibration.model, reread_from=None)
     return calibration
 
 

@@ -33,6 +33,7 @@ class Changes:
 @dataclass(frozen=True, slots=True)
 class StoredRow:
     acquired_at: datetime = field(repr=False)
+    day: date
     labels: dict[str, int]
     embedding: str | None  # its digest
     fields: dict[str, str | float] = field(default_factory=dict)
@@ -58,10 +59,12 @@ def content_of(record: Record) -> str:
 
 
 def current_rows(connection: Connection, model: str, first: date, last: date) -> dict[str, StoredRow]:
-    query = select(*images.c["image_id", "acquired_at", "content", "labels", "embedding"])
+    query = select(*images.c["image_id", "acquired_at", "day", "content", "labels", "embedding"])
     rows = connection.execute(query.where(images.c.model == model, images.c.day.between(first, last), _current))
     return {
-        row.image_id: StoredRow(row.acquired_at, orjson.loads(row.labels), row.embedding, **orjson.loads(row.content))
+        row.image_id: StoredRow(
+            row.acquired_at, row.day, orjson.loads(row.labels), row.embedding, **orjson.loads(row.content)
+        )
         for row in rows
     }
 
