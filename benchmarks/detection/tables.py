@@ -1,5 +1,6 @@
 """A study's figures, as Markdown."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -30,11 +31,13 @@ def targets(study: Study) -> str:
     years, (pages, warnings) = site_years(study.quiet), false_alarms(study.quiet)
     shifts, named = paged(study.trials), {trial.kind for trial in study.trials if trial.named}
     early = sum(trial.early for trial in shifts)
+    by_outlook = sum(2 * trial.first.get("outlook", math.inf) <= trial.first["drift"] for trial in shifts)
+    in_time = f"{early} of {len(shifts)}; by the outlook alone, {by_outlook}"
     rows = [
         ("No false page", f"{pages} in {years:.1f} site-years", pages == 0),
         ("At most one false warning a site-year", f"{warnings / years:.2f}", warnings <= MOST_FALSE_WARNINGS * years),
         ("Every kind of incident is named", f"{len(named)} of {len(TROUBLES)} kinds", len(named) == len(TROUBLES)),
-        ("90% of paging shifts warn in half the days", f"{early} of {len(shifts)}", early >= LEAST_EARLY * len(shifts)),
+        ("90% of paging shifts warn in half the days", in_time, early >= LEAST_EARLY * len(shifts)),
     ]
     return table(("Target", "Measured", "Met"), ((*row[:2], "yes" if row[2] else "NO") for row in rows))
 

@@ -42,9 +42,9 @@ class Trial:
 
     @property
     def early(self) -> bool:
-        """Whether another alert came in half the days that MMC+ took to page."""
-        other = self.earliest(self.first.keys() - {"drift"})
-        return other is not None and 2 * other <= self.first["drift"]
+        """Whether a warning came in half the days that MMC+ took to page."""
+        warning = self.earliest(self.first.keys() - set(PAGES))
+        return warning is not None and 2 * warning <= self.first["drift"]
 
 
 def watch(monitor: Monitor, stream: Stream) -> Quiet:
