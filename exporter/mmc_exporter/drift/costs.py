@@ -18,11 +18,12 @@ _WINDOW_TABLE_CELLS = 100_000_000
 
 # The largest thing here depends on the reference alone, so the tasks of a process share it.
 _reference_tables: LRUCache[bytes, NDArray[np.uint16]] = LRUCache(340_000_000, getsizeof=np.size)
-_building = threading.Lock()
+_shelving = threading.Lock()
+_building: dict[int, threading.Lock] = {}  # by the reference's size, so that a small table never waits for a large one
 
 
 def forget_tables() -> None:
-    with _building:
+    with _shelving:
         _reference_tables.clear()
 
 
@@ -101,8 +102,9 @@ class Costs:
         if self._reference_table is not None or size**2 > _REFERENCE_TABLE_CELLS:
             return self._reference_table
         key = self.reference.prints.tobytes()
-        with _building:
-            table = _reference_tables.get(key)
+        with _building.setdefault(size, threading.Lock()):
+            with _shelving:
+                table = _reference_tables.get(key)
             if table is None and self._cells_computed + draws * cells > size**2 / 2:
                 table, rows = np.empty((size, _padded(size)), np.uint16), np.arange(size)
                 columns = self._packed(self.reference, rows, LANES)
@@ -110,7 +112,8 @@ class Costs:
                     block = rows[start : start + _BLOCK]
                     self._compute(self.reference, block, columns[start // LANES :], table, block, start)
                     _mirror(table, start)
-                _reference_tables[key] = table
+                with _shelving:
+                    _reference_tables[key] = table
         self._cells_computed += cells
         self._reference_table = table
         return table

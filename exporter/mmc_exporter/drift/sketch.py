@@ -87,6 +87,7 @@ class Gate:
             "scheme": np.array(self.sketcher.scheme),
             "permutations": np.array(self.sketcher.permutations),
             "rows": self.rows,
+            "signatures": self.signatures,
             "checksum": np.array(self.checksum),
         }
 
@@ -99,7 +100,7 @@ class Gate:
             arrays["scheme"].item(),
             arrays["permutations"].item(),
         )
-        gate = _fill_library(arrays["threshold"].item(), sketcher, embeddings, arrays["rows"])
+        gate = _fill_library(arrays["threshold"].item(), sketcher, embeddings, arrays["rows"], arrays["signatures"])
         if gate.checksum != arrays["checksum"].item():
             raise ValueError("these are not the embeddings that the gate was built from")
         return gate
@@ -177,7 +178,9 @@ def _whitening(embeddings: Embeddings, rows: NDArray[np.int64]) -> NDArray[np.fl
     return np.rint((vectors * (gains / gains.max())) @ vectors.T * 2**22)
 
 
-def _fill_library(threshold: float, sketcher: Sketcher, embeddings: Embeddings, rows: NDArray[np.int64]) -> Gate:
+def _fill_library(
+    threshold: float, sketcher: Sketcher, embeddings: Embeddings, rows: NDArray[np.int64], known: NDArray | None = None
+) -> Gate:
     whitened = np.empty((len(rows), embeddings.shape[1]), np.float32)
     signatures = np.empty((len(rows), sketcher.permutations), np.uint16)
     checksum = 0
@@ -185,7 +188,7 @@ def _fill_library(threshold: float, sketcher: Sketcher, embeddings: Embeddings, 
         members = np.ascontiguousarray(embeddings[rows[chunk]], "<f4")
         checksum = zlib.crc32(members.data, checksum)
         whitened[chunk] = sketcher.whiten(members)
-        signatures[chunk] = sketcher.signatures(whitened[chunk])
+        signatures[chunk] = sketcher.signatures(whitened[chunk]) if known is None else known[chunk]
     return Gate(threshold, sketcher, rows, checksum, whitened, signatures)
 
 
