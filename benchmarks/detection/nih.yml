@@ -1,3 +1,4 @@
+timezone: America/New_York
 store: ../../.detection_cache/nih.db
 models:
   chest-xray:
