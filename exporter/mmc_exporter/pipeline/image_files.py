@@ -109,7 +109,7 @@ class ImageFiles:
     def _raise_if_share_is_down(self, days: dict[str, date]) -> None:
         """The root may be there while the volume under it, or the job that fills it, is not.
 
-        So the newest days wait while all their files are out of reach. Once later ones are not, they count as unreadable.
+        So the newest days wait while all their files are out of reach. Once later ones come, they are unreadable.
         """
         reached = (day for path, day in days.items() if self._unreadable.get(path) not in OUT_OF_REACH)
         latest = max(reached, default=date.min)

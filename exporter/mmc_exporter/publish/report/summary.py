@@ -101,7 +101,11 @@ def _subgroups(chapter: Chapter) -> Iterator[str]:
 def _working(chapter: Chapter) -> Iterator[str]:
     faults = [warned for warned in chapter.warned if warned.notice.level == "critical"]
     for warned in faults:
-        what = "gave one answer to every image" if warned.notice.kind == "stuck" else "left many images unanswered"
+        what = (
+            "gave the same answer to image after image"
+            if warned.notice.kind == "stuck"
+            else "left many images unanswered"
+        )
         yield f"{'No. ' if warned is faults[0] else ''}It {what} on {_some(warned.days, 'day')}, from {warned.first}."
     if not faults and "predictions" in chapter.groups:
         yield "Yes. It was never found stuck or silent."
