@@ -17,7 +17,7 @@ from mmc_exporter.cli import main
 from mmc_exporter.pipeline.catch_up import catch_up
 from mmc_exporter.pipeline.ingest import Reach
 from mmc_exporter.publish.exports import write_csv
-from mmc_exporter.publish.metrics import exposition
+from mmc_exporter.publish.metrics import health_text, results_text
 from mmc_exporter.publish.snapshot import Snapshot
 from mmc_exporter.store import Store, trail
 from tests.sites import Site, value_in
@@ -113,7 +113,7 @@ class SmallSite(Site):
     def metrics(self):
         with self.store.read() as connection:
             status = model_status(connection, self.config, "m")
-            return exposition(Snapshot((status,), trail.head(connection), True)).decode()
+            return (results_text([status]) + health_text(Snapshot((status,), trail.head(connection), True))).decode()
 
     def metric(self, name, **labels):
         return value_in(self.metrics(), name, **labels)

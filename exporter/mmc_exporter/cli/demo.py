@@ -7,13 +7,14 @@ from typing import Literal
 import click
 
 from mmc_exporter.cli.options import logged, web_options
+from mmc_exporter.demo import MODELS
 
 
 @click.command()
 @click.option("--folder", type=click.Path(path_type=Path), default="mmc-demo", help="Where its files go.")
 @click.option("--url", envvar="MMC_DEMO_URL", help="Put its mirror and store in this PostgreSQL database.")
 @click.option("--scale", type=click.Choice(["small", "paper"]), default="small", help="paper: 93,117 images.")
-@click.option("--images/--no-images", default=True, help="Add a second model, whose images are DICOM files.")
+@click.option("--model", "only", type=click.Choice(MODELS), multiple=True, help="Only this model.")
 @click.option("--serve/--no-serve", default=True, help="Keep serving, or exit once it is scored.")
 @web_options
 @logged
@@ -21,7 +22,7 @@ def demo(
     folder: Path,
     url: str | None,
     scale: Literal["small", "paper"],
-    images: bool,
+    only: tuple[str, ...],
     serve: bool,
     address: str,
     web_config: Path | None,
@@ -29,8 +30,8 @@ def demo(
     """Simulate a hospital, score it and serve it."""
     from mmc_exporter.demo.setup import Demo
 
-    hospital = Demo(folder, url, scale)
+    hospital = Demo(folder, url, scale, only or MODELS)
     if serve:
-        hospital.serve(address, web_config, images)
-    elif not hospital.score(images):
+        hospital.serve(address, web_config)
+    elif not hospital.score():
         sys.exit(1)

@@ -1,1 +1,3 @@
 """A simulated hospital."""
+
+MODELS = MAIN_MODEL, IMAGE_MODEL = "chest-xray", "effusion-dicom"

@@ -3,6 +3,7 @@
 import logging
 import os
 import threading
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -12,6 +13,7 @@ from zoneinfo import ZoneInfo
 import yaml
 
 from mmc_exporter.config import Config, DatabaseUrl, ImagesConfig, load_config
+from mmc_exporter.demo import IMAGE_MODEL, MAIN_MODEL
 from mmc_exporter.errors import ExporterError, describe
 from mmc_exporter.records.days import DAY, last_ended_day
 from mmc_exporter.store import Store, calibrations
@@ -20,14 +22,13 @@ log = logging.getLogger(__name__)
 
 ZONE = ZoneInfo("America/New_York")
 URL_VARIABLE = "MMC_DEMO_URL"
-MAIN_MODEL, IMAGE_MODEL = "chest-xray", "effusion-dicom"
 HEADER = "# Written by `mmc-exporter demo`, which rewrites it at each start.\n"
 
 
 class Demo:
     """A second start keeps the first one's dates and scores, and adds the days that have passed since."""
 
-    def __init__(self, folder: Path, url: str | None, scale: Literal["small", "paper"]) -> None:
+    def __init__(self, folder: Path, url: str | None, scale: Literal["small", "paper"], models: Sequence[str]) -> None:
         self._folder, self._scale = folder, scale
         self._config_file = folder / "mmc.yml"
         if self._config_file.exists() and not self._config_file.read_bytes().startswith(HEADER.encode()):
@@ -45,16 +46,17 @@ class Demo:
         self._models: dict[str, dict[str, Any]] = {}
         self._through: dict[str, date] = {}
         self._simulating = threading.Lock()
-        self._simulate(MAIN_MODEL)
+        self._simulate(MAIN_MODEL if MAIN_MODEL in models else IMAGE_MODEL)
+        self._wants_both = MAIN_MODEL in models and IMAGE_MODEL in models
 
-    def score(self, images: bool) -> bool:
+    def score(self) -> bool:
         from mmc_exporter.pipeline.catch_up import catch_up_all
 
-        if images:
+        if self._wants_both:
             self._add_image_model()
         return catch_up_all(self._config())
 
-    def serve(self, address: str, web_config: Path | None, images: bool) -> None:
+    def serve(self, address: str, web_config: Path | None) -> None:
         from mmc_exporter.publish.service import Service
 
         service = Service(self._config)
@@ -63,7 +65,7 @@ class Demo:
             if self._add_image_model():
                 service.reload()
 
-        if images:
+        if self._wants_both:
             # Fetching the weights must not hold up the first scores.
             threading.Thread(target=add_image_model, daemon=True).start()
         log.info("scoring takes a minute or two; then try: mmc-exporter explain --config.file %s", self._config_file)

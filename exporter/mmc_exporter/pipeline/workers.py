@@ -83,5 +83,6 @@ class Workers:
 
 @contextmanager
 def open_workers(scheduler: str | None) -> Iterator[Workers]:
-    with ExitStack() as cleanup:
+    # BLAS counts the host's cores, and not those that a container allows.
+    with threadpool_limits(cpu_count()), ExitStack() as cleanup:
         yield Workers(scheduler, cleanup)

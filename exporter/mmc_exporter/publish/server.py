@@ -180,7 +180,7 @@ class _Exchange(BaseHTTPRequestHandler):
             return _plain(500)
 
     def _send(self, response: Response, compress: bool = False) -> None:
-        body = gzip.compress(response.body, compresslevel=5, mtime=0) if compress else response.body
+        body = gzip.compress(response.body, compresslevel=1, mtime=0) if compress else response.body
         headers = {
             **_HEADERS,
             **self.server.config.headers,

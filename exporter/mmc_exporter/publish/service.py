@@ -12,10 +12,10 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, PROCESS_COLLECTOR, gener
 from mmc_exporter.config import Config
 from mmc_exporter.errors import describe
 from mmc_exporter.pipeline.schedule import Schedule
-from mmc_exporter.publish.metrics import exposition
+from mmc_exporter.publish.metrics import health_text, results_text
 from mmc_exporter.publish.pages import Pages
 from mmc_exporter.publish.server import Request, Response, start_server
-from mmc_exporter.publish.snapshot import Snapshot, Watcher
+from mmc_exporter.publish.snapshot import Watcher
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +25,7 @@ _TEXT = "text/plain; charset=utf-8"
 class Service:
     def __init__(self, load_config: Callable[[], Config]) -> None:
         self._load_config = load_config
-        self._watcher = Watcher(load_config())
-        self._rendered: tuple[Snapshot | None, bytes] = None, b""
+        self._watcher = Watcher(load_config(), results_text)
         self._pages = Pages()
         self._signals: SimpleQueue[int] = SimpleQueue()
 
@@ -68,10 +67,8 @@ class Service:
     def _respond(self, request: Request) -> Response:
         snapshot = self._watcher.snapshot()
         if request.path == "/metrics":
-            rendered = self._rendered
-            if rendered[0] != snapshot:
-                rendered = self._rendered = snapshot, exposition(snapshot)
-            return Response(200, CONTENT_TYPE_PLAIN_0_0_4, rendered[1] + generate_latest(PROCESS_COLLECTOR))
+            text = snapshot.results_text + health_text(snapshot) + generate_latest(PROCESS_COLLECTOR)
+            return Response(200, CONTENT_TYPE_PLAIN_0_0_4, text)
         if request.path == "/-/healthy":
             return Response(200, _TEXT, b"Healthy.\n")
         if request.path == "/-/ready":

@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from mmc_exporter.analysis.status import ModelStatus, model_status
 from mmc_exporter.config import Config
@@ -26,16 +26,24 @@ class Snapshot:
     head: Head
     store_up: bool | None  # None until it has been asked
     config_ok: bool = True
+    results_text: bytes = b""  # the models' results as metrics, rendered once and not for each scrape
+
+
+@dataclass(frozen=True)
+class _Read:
+    config: Config | None = None
+    head: Head = field(default_factory=Head)
+    statuses: Mapping[str, ModelStatus] = field(default_factory=dict)
+    results_text: bytes = b""
 
 
 class Watcher:
     """Follows the store. It reloads only when the trail's head or a model's state has moved."""
 
-    def __init__(self, config: Config) -> None:
-        self.config, self.config_ok = config, True
+    def __init__(self, config: Config, render: Callable[[Iterable[ModelStatus]], bytes]) -> None:
+        self.config, self.config_ok, self._render = config, True, render
         self.looked = threading.Event()
-        self._stored: Mapping[str, ModelStatus] = {}
-        self._seen: tuple[Config, Head, list[ModelState]] | None = None
+        self._read = _Read()
         self._outcomes: dict[str, Outcome] = {}
         self._store_up: bool | None = None
         self._asked_at: float | None = None
@@ -55,13 +63,13 @@ class Watcher:
         self._wake.set()
 
     def snapshot(self) -> Snapshot:
-        config, asked_at, seen = self.config, self._asked_at, self._seen
+        config, asked_at, read = self.config, self._asked_at, self._read
         hung = asked_at is not None and time.monotonic() - asked_at > HUNG_AFTER_SECONDS
-        statuses = tuple(self._status(config, name) for name in config.models)
-        return Snapshot(statuses, seen[1] if seen else Head(), False if hung else self._store_up, self.config_ok)
+        statuses = tuple(self._status(config, name, read) for name in config.models)
+        return Snapshot(statuses, read.head, False if hung else self._store_up, self.config_ok, read.results_text)
 
-    def _status(self, config: Config, name: str) -> ModelStatus:
-        status = self._stored.get(name) or ModelStatus(name, config.models[name], config.timezone, ModelState(), None)
+    def _status(self, config: Config, name: str, read: _Read) -> ModelStatus:
+        status = read.statuses.get(name) or ModelStatus(name, config.models[name], config.timezone, ModelState(), None)
         state, outcome = status.state, self._outcomes.get(name)
         if outcome is None or (state.last_run_at and state.last_run_at >= outcome.finished_at):
             return status
@@ -86,9 +94,13 @@ class Watcher:
             self._wake.wait(REFRESH_SECONDS)
 
     def _refresh(self, config: Config) -> None:
-        store = Store.create(config.store)
-        with store.read() as connection:
-            seen = config, trail.head(connection), [models.load(connection, name) for name in config.models]
-            if seen != self._seen:
-                self._stored = {name: model_status(connection, config, name) for name in config.models}
-                self._seen = seen
+        old = self._read
+        with Store.create(config.store).read() as connection:
+            head = trail.head(connection)
+            states = [models.load(connection, name) for name in config.models]
+            if (config, head, states) == (old.config, old.head, [status.state for status in old.statuses.values()]):
+                return
+            statuses = {name: model_status(connection, config, name) for name in config.models}
+        before, now = ([s.latest or s for s in found.values()] for found in (old.statuses, statuses))
+        text = old.results_text if before == now else self._render(statuses.values())
+        self._read = _Read(config, head, statuses, text)

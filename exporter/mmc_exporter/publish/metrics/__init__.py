@@ -1,8 +1,9 @@
 """The Prometheus metrics. Each file declares one group of them, and says what their values are."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
-from mmc_exporter.analysis.status import DayStatus
+from mmc_exporter.analysis.status import DayStatus, ModelStatus
 from mmc_exporter.publish.metrics import answers, components, drift, health, images, performance
 from mmc_exporter.publish.metrics.metric import Sample, render
 from mmc_exporter.publish.snapshot import Snapshot
@@ -14,8 +15,11 @@ def day_samples(status: DayStatus) -> Iterator[Sample]:
         yield from group.samples(status)
 
 
-def exposition(snapshot: Snapshot) -> bytes:
-    samples = list(health.samples(snapshot))
-    for model in snapshot.models:
-        samples += day_samples(model.latest) if model.latest else drift.collecting_samples(model)
-    return render(samples)
+def results_text(models: Iterable[ModelStatus]) -> bytes:
+    """The many series that change only with a pass."""
+    each = (day_samples(model.latest) if model.latest else drift.collecting_samples(model) for model in models)
+    return render(chain.from_iterable(each))
+
+
+def health_text(snapshot: Snapshot) -> bytes:
+    return render(health.samples(snapshot))
