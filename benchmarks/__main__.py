@@ -10,7 +10,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks.speed import growth, real_vectors, scrapes, study
+from benchmarks.speed import growth, ingest, real_vectors, scrapes, study
 from tests.services import Postgres
 
 
@@ -21,6 +21,7 @@ def _script(module: str, *_: object) -> None:
 BENCHMARKS = {
     "small": partial(study.run, "small"),
     "paper": partial(study.run, "paper"),
+    "ingest": ingest.run,
     "tenfold": growth.volume,
     "history": growth.history,
     "scrapes": scrapes.run,

@@ -7,8 +7,6 @@ from datetime import date
 from pathlib import Path
 from typing import Literal
 
-import psycopg
-
 from benchmarks.speed import baseline
 from benchmarks.speed.timing import MODEL, mirrored, show, stages, timed
 from mmc_exporter.demo.hospital import REFERENCE_DAYS, demo_site
@@ -28,11 +26,9 @@ def run(scale: Literal["small", "paper"], postgres: Postgres, folder: Path) -> N
     # Another seed than the demo's, which the code was written against.
     site = mirrored(postgres, folder, replace(simulated, seed=77, days=simulated.days + further, images_by_day=counts))
 
-    copy = bare_copy(site.mirror, postgres.new_database())
     whole = timed(site, "run", "--until", LAST_DAY)
     taken = stages(site)
     show("The whole study", f"{whole}; " + ", ".join(f"{stage} {seconds:.1f} s" for stage, seconds in taken.items()))
-    show("Ingest", f"{taken['ingest'] / copy:.2f} times a bare COPY, which took {copy:.1f} s")
     store = site.config.store.url.database
     show("The store", execute(postgres.url(), "SELECT pg_size_pretty(pg_database_size(%s))", [store])[0][0])
 
@@ -63,24 +59,6 @@ def run(scale: Literal["small", "paper"], postgres: Postgres, folder: Path) -> N
         f"{each:.2f} s for each of {windows} windows, {plain / each:.0f} times the baseline's cheaper day "
         f"({plain * windows / whole.cpu:.0f} in CPU time)",
     )
-
-
-def bare_copy(mirror: str, target: str) -> float:
-    """Seconds to copy the study's rows out of the mirror and into a table without indexes, in binary."""
-    shape = "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute WHERE attnum > 0 AND attrelid = "
-    columns = execute(mirror, shape + "'mmc_images'::regclass ORDER BY attnum")
-    execute(target, f"CREATE TABLE copied ({', '.join(f'{name} {kind}' for name, kind in columns)})")
-    rows = f"SELECT * FROM mmc_images WHERE acquired_at < '{LAST_DAY + DAY}'"
-    started = time.perf_counter()
-    with (
-        psycopg.connect(mirror) as source,
-        psycopg.connect(target) as sink,
-        source.cursor().copy(f"COPY ({rows}) TO STDOUT (FORMAT binary)") as out,
-        sink.cursor().copy("COPY copied FROM STDIN (FORMAT binary)") as back,
-    ):
-        for block in out:
-            back.write(block)
-    return time.perf_counter() - started
 
 
 def serving(site: Site, old_day: date) -> None:

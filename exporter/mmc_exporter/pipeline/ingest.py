@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import date
@@ -109,8 +110,11 @@ def _usual_first_day(job: Job, state: ModelState, last: date, calibrated: bool) 
 
 def _read(job: Job, source: Source, spool: Spool, first: date, last: date) -> None:
     reached = first
-    with progress(f"{job.name}: reading", (last - first).days + 1) as advance:
-        for records in source.read(first, last):
+    chunks = source.read(first, last)
+    with progress(f"{job.name}: reading", (last - first).days + 1) as advance, ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, chunks, None)
+        while records := coming.result():
+            coming = reader.submit(next, chunks, None)  # the source works while this chunk is put aside
             spool.add(records)
             day = max(record.day for record in records)
             advance((day - reached).days)

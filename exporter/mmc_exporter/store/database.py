@@ -8,7 +8,23 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from filelock import FileLock, Timeout
-from sqlalchemy import Connection, Engine, NullPool, Table, create_engine, event, exc, func, inspect, select, text
+from sqlalchemy import (
+    ARRAY,
+    ColumnElement,
+    Connection,
+    Engine,
+    NullPool,
+    Table,
+    any_,
+    create_engine,
+    event,
+    exc,
+    func,
+    inspect,
+    literal,
+    select,
+    text,
+)
 
 import mmc_exporter
 from mmc_exporter.config import DatabaseUrl
@@ -188,6 +204,13 @@ def insert_many(connection: Connection, table: Table, rows: Sequence[Mapping[str
 def in_batches(values: Sequence[T], size: int = 5000) -> Iterator[Sequence[T]]:
     """Few enough values at a time for an IN list."""
     return (values[start : start + size] for start in range(0, len(values), size))
+
+
+def among(connection: Connection, column: ColumnElement, values: Sequence[Any]) -> ColumnElement[bool]:
+    """`column IN values`. PostgreSQL takes one array far faster than thousands of parameters."""
+    if connection.dialect.name == "postgresql":
+        return column == any_(literal(list(values), ARRAY(column.type)))
+    return column.in_(values)
 
 
 def _lock_number(name: str) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
-from mmc_exporter.store.database import in_batches, insert_many
+from mmc_exporter.store.database import among, in_batches, insert_many
 from mmc_exporter.store.schema import embeddings
 
 Vector = NDArray[np.float32]
@@ -19,7 +19,9 @@ def digest_of(vector: Vector) -> str:
 
 def save(connection: Connection, model: str, vectors: Mapping[str, Vector]) -> None:
     for batch in in_batches(list(vectors)):
-        query = select(embeddings.c.digest).where(embeddings.c.model == model, embeddings.c.digest.in_(batch))
+        query = select(embeddings.c.digest).where(
+            embeddings.c.model == model, among(connection, embeddings.c.digest, batch)
+        )
         known = set(connection.scalars(query))
         rows = [{"model": model, "digest": d, "vector": _raw(vectors[d])} for d in batch if d not in known]
         insert_many(connection, embeddings, rows)
@@ -29,7 +31,9 @@ def load(connection: Connection, model: str, digests: Sequence[str]) -> dict[str
     found = {}
     for batch in in_batches(digests):
         query = select(embeddings.c.digest, embeddings.c.vector)
-        for digest, raw in connection.execute(query.where(embeddings.c.model == model, embeddings.c.digest.in_(batch))):
+        for digest, raw in connection.execute(
+            query.where(embeddings.c.model == model, among(connection, embeddings.c.digest, batch))
+        ):
             found[digest] = np.frombuffer(raw, "<f4")
     return found
 

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 import orjson
 from sqlalchemy import Connection, select
 
-from mmc_exporter.store.database import in_batches, insert_many
+from mmc_exporter.store.database import among, in_batches, insert_many
 from mmc_exporter.store.schema import encoders, files
 
 
@@ -47,7 +47,7 @@ def load(connection: Connection, model: str, paths: Sequence[str]) -> dict[str, 
     return {
         row.image_path: ReadFile(row.day, orjson.loads(row.header), row.header_fields, row.embedding, row.encoder_id)
         for batch in in_batches(paths)
-        for row in connection.execute(query.where(files.c.image_path.in_(batch)))
+        for row in connection.execute(query.where(among(connection, files.c.image_path, batch)))
     }
 
 

@@ -14,7 +14,7 @@ from mmc_exporter.records.fields import POINT_OF_CARE
 from mmc_exporter.records.record import Record
 from mmc_exporter.records.values import category_key
 from mmc_exporter.store import embeddings, models
-from mmc_exporter.store.database import in_batches, insert_many
+from mmc_exporter.store.database import among, in_batches, insert_many
 from mmc_exporter.store.schema import images, points_of_care
 
 _current = images.c.superseded_at.is_(None)
@@ -140,13 +140,15 @@ def stored_spelling(connection: Connection, model: str, point_of_care: str) -> s
 def _lookup(connection: Connection, model: str, image_ids: Sequence[str]) -> dict:
     query = select(images.c.id, images.c.image_id, images.c.day, images.c.digest, images.c.labels)
     query = query.where(images.c.model == model, _current)
-    batches = (connection.execute(query.where(images.c.image_id.in_(batch))) for batch in in_batches(image_ids))
+    batches = (
+        connection.execute(query.where(among(connection, images.c.image_id, batch))) for batch in in_batches(image_ids)
+    )
     return {row.image_id: row for batch in batches for row in batch}
 
 
 def _supersede(connection: Connection, row_ids: list[int], now: datetime) -> None:
     for batch in in_batches(row_ids):
-        connection.execute(images.update().where(images.c.id.in_(batch)).values(superseded_at=now))
+        connection.execute(images.update().where(among(connection, images.c.id, batch)).values(superseded_at=now))
 
 
 def _name_points_of_care(connection: Connection, model: str, records: Sequence[Record]) -> None:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from sqlalchemy import Connection, exists, func, select
 
-from mmc_exporter.store.database import in_batches, insert_many
+from mmc_exporter.store.database import among, in_batches, insert_many
 from mmc_exporter.store.schema import WHOLE_SITE, images, tallies, verdicts
 
 Outcome = Literal["accepted", "rejected", "unreadable"]
@@ -54,7 +54,7 @@ def add(connection: Connection, model: str, new: Sequence[Verdict]) -> None:
     judged = {
         image_id
         for batch in in_batches([verdict.image_id for verdict in new])
-        for image_id in connection.scalars(query.where(verdicts.c.image_id.in_(batch)))
+        for image_id in connection.scalars(query.where(among(connection, verdicts.c.image_id, batch)))
     }
     shared = {"model": model, "recorded_at": datetime.now(UTC)}
     names = [column.name for column in fields(Verdict)]
