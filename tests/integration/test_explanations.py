@@ -281,9 +281,9 @@ def test_the_pages_load_no_heavy_library(scored):
     program = """
 import sys, pathlib
 from mmc_exporter.config import load_config
-from mmc_exporter.publish import pages, server, snapshot
+from mmc_exporter.publish import metrics, pages, server, snapshot
 config = load_config(pathlib.Path("mmc.yml"))
-watcher = snapshot.Watcher(config)
+watcher = snapshot.Watcher(config, metrics.results_text)
 watcher.looked.wait()
 assert b"It began" in pages.Pages().respond(server.Request("/", {}, {}), watcher.snapshot(), config).body
 print(sorted({"numba", "scipy", "matplotlib", "pyarrow", "torch"} & set(sys.modules)))
