@@ -22,10 +22,10 @@ from PIL import Image
 from pydicom import uid
 
 from mmc_exporter.config import ImagesConfig
-from mmc_exporter.imaging import encoders, vision_model
-from mmc_exporter.imaging.files import read_files
-from mmc_exporter.imaging.model_folder import find_model
-from mmc_exporter.records.fields import STANDARD_FIELDS
+from mmc_exporter.domain.fields import STANDARD_FIELDS
+from mmc_exporter.encoders import selection, vision_model
+from mmc_exporter.encoders.files import read_files
+from mmc_exporter.encoders.model_folder import find_model
 
 ROUNDS = 3
 
@@ -81,7 +81,7 @@ def main() -> None:
         without_bfloat16 = mock.patch.object(vision_model, "best_dtype", return_value=torch.float32)
         for precision in nullcontext(), without_bfloat16:
             with precision:
-                encoders._load_model.cache_clear()
+                selection._load_model.cache_clear()
                 dtype = vision_model.best_dtype(vision_model.best_device())
                 for kind, names in files.items():
                     sides = [

@@ -8,8 +8,8 @@ import numpy as np
 
 from benchmarks.detection.streams import nih
 from benchmarks.detection.tables import table
-from mmc_exporter.drift.components import findings_of
-from mmc_exporter.drift.performance import AVERAGES, fit_baseline, measure_window
+from mmc_exporter.detectors.mmc_plus.components import findings_of
+from mmc_exporter.detectors.performance.measures import AVERAGES, fit_baseline, measure_window
 
 WINDOW_DAYS = 30
 

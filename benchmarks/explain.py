@@ -14,15 +14,15 @@ from datetime import date
 import numpy as np
 import pyarrow as pa
 
-from mmc_exporter.analysis.movements import MOSTLY, movements, signal_of
 from mmc_exporter.demo.hospital import REFERENCE_DAYS, Site, simulate
 from mmc_exporter.demo.incidents import CAUSES, POINTS_OF_CARE, Incident
-from mmc_exporter.drift.calibration import Method, calibrate
-from mmc_exporter.drift.images import MISSING, SCOPE_FIELD, WHOLE_SITE, Images, code_of
-from mmc_exporter.drift.measure import run_here
-from mmc_exporter.drift.onset import from_images
-from mmc_exporter.drift.score import Request, score_windows
-from mmc_exporter.records.fields import STANDARD_FIELDS
+from mmc_exporter.detectors.mmc_plus.calibration import Method, calibrate
+from mmc_exporter.detectors.mmc_plus.distances import run_here
+from mmc_exporter.detectors.mmc_plus.score import Request, score_windows
+from mmc_exporter.domain.fields import STANDARD_FIELDS
+from mmc_exporter.domain.images import MISSING, SCOPE_FIELD, WHOLE_SITE, Images, code_of
+from mmc_exporter.explain.ranking import MOSTLY, movements, signal_of
+from mmc_exporter.explain.statistics.onset import from_images
 
 FIRST_DAY = date(2024, 9, 30)
 START = REFERENCE_DAYS + 30

@@ -14,7 +14,7 @@ import torch
 from PIL import Image
 
 from benchmarks.noise_kinds import Measures, baseline, embed
-from mmc_exporter.imaging import encoders, pixels, vision_model
+from mmc_exporter.encoders import selection, vision_model
 
 ENCODER = "facebook/dinov2-small"
 SPLITS = 20
@@ -64,10 +64,10 @@ class Study:
 
     def measure_float32(self) -> Measures:
         """Clean images embedded on a machine without bfloat16, against this machine's library."""
-        encoders._load_model.cache_clear()
+        selection._load_model.cache_clear()
         with mock.patch.object(vision_model, "best_dtype", return_value=torch.float32):
             clean = embed(ENCODER, "nih float32", radiographs(self.paths[:SAMPLE]))
-        encoders._load_model.cache_clear()
+        selection._load_model.cache_clear()
         return mean([gate(clean[rest[rest < SAMPLE]]) for gate, rest in self.splits])
 
     def measure_other_hospital(self, data: Path) -> Measures:
@@ -128,8 +128,8 @@ def main() -> None:
     if options.plot:
         plot(curves, options.plot)
 
-    for variant, gain in ("", pixels.GRAIN_GAIN), ("plain scaling", 0):
-        with mock.patch.object(pixels, "GRAIN_GAIN", gain):
+    for variant, gain in ("", pictures.GRAIN_GAIN), ("plain scaling", 0):
+        with mock.patch.object(pictures, "GRAIN_GAIN", gain):
             study = Study(options.data, 2048, variant)
             for fault, strength in [("clean", 0), *AT_FULL_SIZE]:
                 found = study.measure(fault, strength, sample=fault != "clean")

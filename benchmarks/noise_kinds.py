@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from mmc_exporter.config import ImagesConfig
-from mmc_exporter.drift.sketch import build_gate, compare_accepted, mean_unit
-from mmc_exporter.imaging.encoders import identify, load_encoder
-from mmc_exporter.imaging.pixels import render
+from mmc_exporter.detectors.gate.sketch import build_gate, compare_accepted, mean_unit
+from mmc_exporter.encoders.selection import identify, load_encoder
+from mmc_exporter.inputs.pixels.pictures import render
 
 CACHE = Path(tempfile.gettempdir()) / "mmc-noise-study"
 FEWEST_ACCEPTED = 10

@@ -8,7 +8,7 @@ import numpy as np
 from datasketch import MinHash
 from threadpoolctl import threadpool_limits
 
-from mmc_exporter.drift.sketch import CANDIDATES, NEIGHBOURS, PERMUTATIONS, Gate, build_gate
+from mmc_exporter.detectors.gate.sketch import CANDIDATES, NEIGHBOURS, PERMUTATIONS, Gate, build_gate
 
 
 def embeddings(count: int, size: int, seed: int) -> np.ndarray:

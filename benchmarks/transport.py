@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from mmc_exporter.drift.transport import ExactTransport, Transport, exact_distance, forget
+from mmc_exporter.transport.solver import ExactTransport, Transport, exact_distance, forget
 
 DRAWS = 20
 LATER_DAYS = 3

@@ -14,7 +14,7 @@ from pathlib import Path
 import psycopg
 from psycopg import sql
 
-from mmc_exporter.records.fields import STANDARD_FIELDS
+from mmc_exporter.domain.fields import STANDARD_FIELDS
 
 MEMORY = Path("/dev/shm")  # making and deleting many databases is slow on a disk
 

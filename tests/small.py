@@ -12,14 +12,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from click.testing import CliRunner
 
-from mmc_exporter.analysis.status import model_status
 from mmc_exporter.cli import main
 from mmc_exporter.pipeline.catch_up import catch_up
 from mmc_exporter.pipeline.ingest import Reach
-from mmc_exporter.publish.exports import write_csv
-from mmc_exporter.publish.metrics import health_text, results_text
-from mmc_exporter.publish.snapshot import Snapshot
+from mmc_exporter.report.exports import write_csv
+from mmc_exporter.serve.metrics import health_text, results_text
+from mmc_exporter.serve.snapshot import Snapshot
 from mmc_exporter.store import Store, trail
+from mmc_exporter.store.status import model_status
 from tests.sites import Site, value_in
 
 FIRST_DAY = date(2024, 1, 1)

@@ -7,7 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TypeVar
 
-from mmc_exporter.drift.measure import Distance, Task, measure
+from mmc_exporter.detectors.mmc_plus.distances import Distance, Task, measure
 
 T = TypeVar("T")
 

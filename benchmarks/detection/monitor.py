@@ -8,17 +8,17 @@ import numpy as np
 
 from benchmarks.detection.streams import Stream
 from mmc_exporter.config import Config
-from mmc_exporter.drift.calibration import Method, ScopeCalibration, calibrate, usable_windows
-from mmc_exporter.drift.checks import Checks, GateMeasures, check
-from mmc_exporter.drift.components import findings_of
-from mmc_exporter.drift.images import SCOPE_FIELD
-from mmc_exporter.drift.measure import Runner
-from mmc_exporter.drift.performance import Measure, fit_baseline, measure_window
-from mmc_exporter.drift.score import Request, WindowScore, outlook_is_high, score_windows
-from mmc_exporter.drift.sketch import build_gate
-from mmc_exporter.drift.state import DriftState, advance
+from mmc_exporter.detectors.answers import Checks, GateMeasures, check
+from mmc_exporter.detectors.gate.sketch import build_gate
+from mmc_exporter.detectors.mmc_plus.calibration import Method, ScopeCalibration, calibrate, usable_windows
+from mmc_exporter.detectors.mmc_plus.components import findings_of
+from mmc_exporter.detectors.mmc_plus.distances import Runner
+from mmc_exporter.detectors.mmc_plus.score import Request, WindowScore, outlook_is_high, score_windows
+from mmc_exporter.detectors.mmc_plus.state import DriftState, advance
+from mmc_exporter.detectors.performance.measures import Measure, fit_baseline, measure_window
+from mmc_exporter.domain.fields import STANDARD_FIELDS
+from mmc_exporter.domain.images import SCOPE_FIELD
 from mmc_exporter.pipeline.gating import Inspector
-from mmc_exporter.records.fields import STANDARD_FIELDS
 from mmc_exporter.store import Store, calibrations, scores
 from mmc_exporter.store.images import scope_code
 from mmc_exporter.store.references import Reference, compact

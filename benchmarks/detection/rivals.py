@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 
 from benchmarks.detection.monitor import METHOD, THRESHOLD
 from benchmarks.detection.streams import Stream
-from mmc_exporter.drift import mmd
-from mmc_exporter.drift.calibration import usable_windows
-from mmc_exporter.drift.components import findings_of
-from mmc_exporter.drift.images import Images
+from mmc_exporter.detectors.mmc_plus.calibration import usable_windows
+from mmc_exporter.detectors.mmc_plus.components import findings_of
+from mmc_exporter.domain.images import Images
+from mmc_exporter.explain.statistics import mmd
 
 MMD_SAMPLE = 400
 MMD_LEVEL = 0.05

@@ -11,9 +11,9 @@ from pyarrow import csv
 
 from mmc_exporter.demo.hospital import REFERENCE_DAYS, Site, simulate
 from mmc_exporter.demo.incidents import CAUSES, Incident
-from mmc_exporter.drift.images import MISSING, Images, code_of
-from mmc_exporter.records.fields import STANDARD_FIELDS
-from mmc_exporter.records.values import category_key
+from mmc_exporter.domain.fields import STANDARD_FIELDS
+from mmc_exporter.domain.images import MISSING, Images, code_of
+from mmc_exporter.domain.values import category_key
 
 FIRST_DAY = date(2023, 10, 2)
 DIMENSIONS = 16

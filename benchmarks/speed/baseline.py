@@ -13,13 +13,13 @@ from scipy.stats import wasserstein_distance
 from threadpoolctl import threadpool_limits
 
 from benchmarks.speed.timing import MODEL
-from mmc_exporter.drift import draws
-from mmc_exporter.drift.measure import Distance, Task, measure
-from mmc_exporter.drift.score import Request, score_windows
-from mmc_exporter.drift.transport import Transport
-from mmc_exporter.records.days import window_start
+from mmc_exporter.detectors.mmc_plus import draws
+from mmc_exporter.detectors.mmc_plus.distances import Distance, Task, measure
+from mmc_exporter.detectors.mmc_plus.score import Request, score_windows
+from mmc_exporter.domain.days import window_start
 from mmc_exporter.store import Store, calibrations, references, scores, windows
 from mmc_exporter.store.images import scope_code
+from mmc_exporter.transport.solver import Transport
 from tests.sites import Site
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.speed.timing import MODEL, Cost, mirrored, show, stages, timed
 from mmc_exporter.demo import hospital
-from mmc_exporter.records.days import DAY
+from mmc_exporter.domain.days import DAY
 from mmc_exporter.store import Store, calibrations
 from tests.services import Postgres
 

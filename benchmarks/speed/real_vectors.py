@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.speed.baseline import transport
 from benchmarks.speed.timing import show
 from mmc_exporter.config import ImagesConfig
-from mmc_exporter.drift.transport import Transport, forget
-from mmc_exporter.imaging.files import read_files
+from mmc_exporter.encoders.files import read_files
+from mmc_exporter.transport.solver import Transport, forget
 
 DATA = Path("../shared/data").absolute()
 DRAWS, SAMPLED = 20, 4

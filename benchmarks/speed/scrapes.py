@@ -11,7 +11,7 @@ import pyarrow as pa
 from benchmarks.speed.timing import show
 from mmc_exporter.demo import hospital
 from mmc_exporter.demo.mirror import write_parquet
-from mmc_exporter.records.days import DAY
+from mmc_exporter.domain.days import DAY
 from tests.services import Postgres
 from tests.sites import Site
 

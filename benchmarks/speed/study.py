@@ -10,7 +10,7 @@ from typing import Literal
 from benchmarks.speed import baseline
 from benchmarks.speed.timing import MODEL, mirrored, show, stages, timed
 from mmc_exporter.demo.hospital import REFERENCE_DAYS, demo_site
-from mmc_exporter.records.days import DAY
+from mmc_exporter.domain.days import DAY
 from tests.services import Postgres, execute
 from tests.sites import Site
 

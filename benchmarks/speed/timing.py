@@ -10,7 +10,7 @@ from pathlib import Path
 from mmc_exporter.config import DatabaseUrl
 from mmc_exporter.demo import hospital
 from mmc_exporter.demo.mirror import load_postgres
-from mmc_exporter.records.days import DAY
+from mmc_exporter.domain.days import DAY
 from mmc_exporter.store import Store, models
 from tests.services import Postgres
 from tests.sites import Site

@@ -21,7 +21,7 @@ from benchmarks.detection.trials import (
     site_years,
     watch,
 )
-from mmc_exporter.drift.measure import run_here
+from mmc_exporter.detectors.mmc_plus.distances import run_here
 
 
 def test_a_small_site_is_quiet_until_an_incident_which_is_named_and_warned_of_before_it_pages():

@@ -5,7 +5,7 @@ import time
 from datetime import date
 from urllib.request import urlopen
 
-from mmc_exporter.records.days import day_end
+from mmc_exporter.domain.days import day_end
 from tests import monitoring
 from tests.scored import NIH_BEFORE_THE_SHIFT
 from tests.services import execute, free_port, wait_for

@@ -16,8 +16,8 @@ import pytest
 import yaml
 
 from alerting.build import made_files
-from mmc_exporter.publish import metrics
-from mmc_exporter.publish.metrics.metric import Metric
+from mmc_exporter.serve import metrics
+from mmc_exporter.serve.metrics.metric import Metric
 from tests import monitoring
 from tests.monitoring import ALERTING, ROOT, SECRETS
 from tests.services import wait_for

@@ -12,7 +12,7 @@ import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
 from mmc_exporter.errors import ExporterError
-from mmc_exporter.publish.openmetrics import parse_labels, spans
+from mmc_exporter.serve.metrics.backfill import parse_labels, spans
 from tests import dashboards, monitoring
 from tests.dashboards import DAY, HOUR, annotation, promql, target
 from tests.dicom_files import write_dicom

@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 from mmc_exporter.config import DatabaseUrl
-from mmc_exporter.publish.openmetrics import OWN_LABELS
+from mmc_exporter.serve.metrics.backfill import OWN_LABELS
 from mmc_exporter.store import Store
 from tests import dashboards, monitoring
 from tests.dashboards import BOARDS, DAY, GRAFANA, HOUR, label_values, panels, promql, target, variables

@@ -15,12 +15,12 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 import pytest
 
-from mmc_exporter.analysis.status import model_status
 from mmc_exporter.pipeline.catch_up import catch_up
-from mmc_exporter.publish.pages import Pages
-from mmc_exporter.publish.server import Request
-from mmc_exporter.publish.snapshot import Snapshot
+from mmc_exporter.serve.pages import Pages
+from mmc_exporter.serve.server import Request
+from mmc_exporter.serve.snapshot import Snapshot
 from mmc_exporter.store import Store, models, retention, trail
+from mmc_exporter.store.status import model_status
 from tests.browser import browser_page, overflows
 from tests.sites import Site
 
@@ -281,7 +281,10 @@ def test_the_pages_load_no_heavy_library(scored):
     program = """
 import sys, pathlib
 from mmc_exporter.config import load_config
-from mmc_exporter.publish import metrics, pages, server, snapshot
+from mmc_exporter.serve import metrics
+from mmc_exporter.serve import pages
+from mmc_exporter.serve import server
+from mmc_exporter.serve import snapshot
 config = load_config(pathlib.Path("mmc.yml"))
 watcher = snapshot.Watcher(config, metrics.results_text)
 watcher.looked.wait()

@@ -12,10 +12,10 @@ from sklearn.metrics import roc_auc_score
 
 from mmc_exporter.cli import main
 from mmc_exporter.config import ImagesConfig
+from mmc_exporter.encoders.files import read_files
+from mmc_exporter.encoders.finetune import figures
+from mmc_exporter.encoders.labelled import read_labelled, split_images
 from mmc_exporter.errors import ExporterError
-from mmc_exporter.imaging.files import read_files
-from mmc_exporter.imaging.finetune import figures
-from mmc_exporter.imaging.labelled import read_labelled, split_images
 from tests.dicom_files import write_dicom
 from tests.small_models import LAYERS, save_model, small_vit
 

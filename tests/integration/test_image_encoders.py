@@ -16,11 +16,11 @@ from pydicom import uid
 from safetensors.torch import load_file, save_file
 
 from mmc_exporter.config import ImagesConfig
+from mmc_exporter.encoders import model_folder, vision_model
+from mmc_exporter.encoders.files import read_files
+from mmc_exporter.encoders.selection import identify
 from mmc_exporter.errors import ExporterError
-from mmc_exporter.imaging import model_folder, vision_model
-from mmc_exporter.imaging.decoder_pool import decode_files
-from mmc_exporter.imaging.encoders import identify
-from mmc_exporter.imaging.files import read_files
+from mmc_exporter.inputs.pixels.decoder_pool import decode_files
 from tests.dicom_files import write_dicom
 from tests.small_models import LAYERS, save_model, small_vit
 
@@ -201,7 +201,8 @@ def test_weights_with_a_layer_missing_are_refused_rather_than_filled_at_random(t
 def test_cached_weights_are_used_with_no_hub_and_no_torch_and_others_fail_clearly(tmp_path, monkeypatch):
     weights = identify(ImagesConfig(root=tmp_path)).weights
     program = (
-        "import sys; from mmc_exporter.config import ImagesConfig; from mmc_exporter.imaging.encoders import identify;"
+        "import sys; from mmc_exporter.config import ImagesConfig;"
+        "from mmc_exporter.encoders.selection import identify;"
         "print(identify(ImagesConfig(root='.')).weights, 'torch' in sys.modules)"
     )
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")

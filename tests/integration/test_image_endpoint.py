@@ -15,10 +15,10 @@ import urllib3
 from PIL import Image
 
 from mmc_exporter.config import ImagesConfig
+from mmc_exporter.encoders import endpoint
+from mmc_exporter.encoders.files import read_files
+from mmc_exporter.encoders.selection import identify, load_encoder
 from mmc_exporter.errors import ExporterError
-from mmc_exporter.imaging import endpoint
-from mmc_exporter.imaging.encoders import identify, load_encoder
-from mmc_exporter.imaging.files import read_files
 from tests.dicom_files import write_dicom
 
 SHAPES = {

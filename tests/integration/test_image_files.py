@@ -17,12 +17,12 @@ from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
 
 from mmc_exporter.config import ImagesConfig
+from mmc_exporter.domain.fields import STANDARD_FIELDS
+from mmc_exporter.encoders.files import REASONS, read_files
 from mmc_exporter.errors import ExporterError
-from mmc_exporter.imaging import decoder, decoder_pool
-from mmc_exporter.imaging.decoder_pool import Request, decode_files
-from mmc_exporter.imaging.files import REASONS, read_files
-from mmc_exporter.imaging.pixels import render
-from mmc_exporter.records.fields import STANDARD_FIELDS
+from mmc_exporter.inputs.pixels import decoder, decoder_pool
+from mmc_exporter.inputs.pixels.decoder_pool import Request, decode_files
+from mmc_exporter.inputs.pixels.pictures import render
 from tests.dicom_files import write_dicom
 
 # Its first and last rows hold the 1st and 99th percentile, so its picture is itself.
@@ -211,7 +211,8 @@ def test_a_file_that_arrives_later_is_read_then(tmp_path):
 
 FAULTY_DECODER = """
 import os, sys, time
-from mmc_exporter.imaging import decoder, formats
+from mmc_exporter.inputs.pixels import decoder
+from mmc_exporter.inputs.pixels import formats
 picture, locate = formats.dicom_picture, decoder._locate
 def faulty_picture(data, size):
     if b"ABORT" in data: print("Smith", file=sys.stderr); os.abort()

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 import pytest
 from sqlalchemy import select
 
-from mmc_exporter.analysis.verification import faults
-from mmc_exporter.drift import transport
+from mmc_exporter.pipeline.verification import faults
 from mmc_exporter.store import schema
+from mmc_exporter.transport import solver
 from tests.small import SmallSite, day, make_rows
 
 
@@ -32,12 +32,12 @@ def test_a_second_pass_changes_no_image_score_or_calibration(tmp_path, store_url
 def test_day_by_day_all_at_once_and_shuffled_rows_give_the_same_scores(tmp_path):
     rows = make_rows(72, dimensions=3) + make_rows(6, start=72, shifted=True, dimensions=3)
     at_once = SmallSite(tmp_path / "once", rows).catch_up()
-    transport.forget()
+    solver.forget()
     shuffled = SmallSite(tmp_path / "shuffled", random.Random(0).sample(rows, len(rows))).catch_up()
     daily = SmallSite(tmp_path / "daily", rows)
     for today in range(68, 79):
         daily.write([row for row in rows if row["acquired_at"] < str(day(today))])
-        transport.forget()
+        solver.forget()
         daily.catch_up(today)
     for scope in ("", "Ward"):
         assert list(at_once.scores(scope)) == list(range(29, 78))

@@ -15,8 +15,8 @@ import trustme
 import yaml
 
 from mmc_exporter.errors import ExporterError
-from mmc_exporter.publish import server as server_module
-from mmc_exporter.publish.server import Response, parse_address, start_server
+from mmc_exporter.serve import server as server_module
+from mmc_exporter.serve.server import Response, parse_address, start_server
 from tests.services import free_port, wait_for
 
 METRICS = b"mmc_plus 12.5\n"

@@ -21,9 +21,9 @@ import yaml
 
 from mmc_exporter.config import ModelConfig, SourceConfig
 from mmc_exporter.errors import ExporterError, SourceDownError
-from mmc_exporter.sources import connection, open_source
-from mmc_exporter.sources import source as source_module
-from mmc_exporter.sources.mirror import MirrorTable
+from mmc_exporter.inputs.tables import connection, open_source
+from mmc_exporter.inputs.tables import source as source_module
+from mmc_exporter.inputs.tables.mirror import MirrorTable
 from tests.services import execute, free_port, load_csv, wait_for
 
 ZONE = ZoneInfo("America/New_York")
@@ -411,7 +411,7 @@ def test_no_read_is_open_while_a_chunk_is_in_use(url):
 
 @pytest.mark.full
 def test_a_file_larger_than_the_memory_limit_is_read_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr("mmc_exporter.sources.file.MEMORY_LIMIT", "150MB")
+    monkeypatch.setattr("mmc_exporter.inputs.tables.file.MEMORY_LIMIT", "150MB")
     vectors = np.random.default_rng(0).random((50_000, 1024), dtype=np.float32)
     columns = {
         "image_id": np.arange(len(vectors)),

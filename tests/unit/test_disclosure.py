@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mmc_exporter.analysis.disclosure import Share, count, share, shares
+from mmc_exporter.explain.small_counts import Share, count, share, shares
 
 
 def test_ordinary_shares_are_rounded_to_whole_percent():

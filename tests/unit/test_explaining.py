@@ -6,18 +6,18 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.explain import METHOD, trial
-from mmc_exporter.analysis import notices
-from mmc_exporter.analysis.changes import shifts
-from mmc_exporter.analysis.movements import movements
-from mmc_exporter.analysis.subgroups import by_subgroup, estimate
-from mmc_exporter.drift import mmd, onset
-from mmc_exporter.drift.attribution import Signal, split
-from mmc_exporter.drift.calibration import Norm, ScopeCalibration
-from mmc_exporter.drift.checks import Checks, GateMeasures, Rate
-from mmc_exporter.drift.components import Component
-from mmc_exporter.drift.images import Images, code_of
-from mmc_exporter.drift.performance import Measure
-from mmc_exporter.drift.score import ComponentScore
+from mmc_exporter.detectors.answers import Checks, GateMeasures, Rate
+from mmc_exporter.detectors.mmc_plus.calibration import Norm, ScopeCalibration
+from mmc_exporter.detectors.mmc_plus.components import Component
+from mmc_exporter.detectors.mmc_plus.score import ComponentScore
+from mmc_exporter.detectors.performance.measures import Measure
+from mmc_exporter.domain.images import Images, code_of
+from mmc_exporter.explain import notices
+from mmc_exporter.explain.differences import shifts
+from mmc_exporter.explain.ranking import movements
+from mmc_exporter.explain.statistics import mmd, onset
+from mmc_exporter.explain.statistics.attribution import Signal, split
+from mmc_exporter.explain.statistics.subgroups import by_subgroup, estimate
 from mmc_exporter.store.scores import Score
 
 VIEW = Component("view_position", "metadata", "category")

@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from mmc_exporter.demo.exams import FINDINGS
 from mmc_exporter.demo.hospital import REFERENCE_DAYS, Site, demo_site, simulate
 from mmc_exporter.demo.incidents import CAUSES, POINTS_OF_CARE, Incident
-from mmc_exporter.records.fields import STANDARD_FIELDS
+from mmc_exporter.domain.fields import STANDARD_FIELDS
 
 SITE = Site(date(2024, 1, 1), days=28, images_per_day=200, dimensions=16, seed=3)
 

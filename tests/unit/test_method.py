@@ -13,13 +13,13 @@ from scipy.spatial.distance import cdist
 from scipy.stats import pearsonr, wasserstein_distance
 from sklearn.metrics import roc_auc_score
 
-from mmc_exporter.drift import draws, univariate
-from mmc_exporter.drift.calibration import Method, Norm, calibrate
-from mmc_exporter.drift.components import Component
-from mmc_exporter.drift.images import Images
-from mmc_exporter.drift.measure import Distance, run_here
-from mmc_exporter.drift.score import Request, combine, score_windows
-from mmc_exporter.drift.state import DriftState, advance
+from mmc_exporter.detectors.mmc_plus import draws, univariate
+from mmc_exporter.detectors.mmc_plus.calibration import Method, Norm, calibrate
+from mmc_exporter.detectors.mmc_plus.components import Component
+from mmc_exporter.detectors.mmc_plus.distances import Distance, run_here
+from mmc_exporter.detectors.mmc_plus.score import Request, combine, score_windows
+from mmc_exporter.detectors.mmc_plus.state import DriftState, advance
+from mmc_exporter.domain.images import Images
 
 
 def one_draw(u, v, w, ordered):

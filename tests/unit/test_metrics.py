@@ -2,8 +2,8 @@ import re
 import subprocess
 from pathlib import Path
 
-from mmc_exporter.publish import metrics
-from mmc_exporter.publish.metrics.metric import Metric, render
+from mmc_exporter.serve import metrics
+from mmc_exporter.serve.metrics.metric import Metric, render
 
 GROUPS = (metrics.drift, metrics.components, metrics.answers, metrics.images, metrics.performance, metrics.health)
 

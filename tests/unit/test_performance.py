@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
-from mmc_exporter.drift import checks
-from mmc_exporter.drift.images import Images
-from mmc_exporter.drift.performance import auroc, fit_baseline, measure_window
+from mmc_exporter.detectors import answers as checks
+from mmc_exporter.detectors.performance.measures import auroc, fit_baseline, measure_window
+from mmc_exporter.domain.images import Images
 
 
 def images(outputs, labels=None, days=None):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mmc_exporter.imaging.pixels import render
+from mmc_exporter.inputs.pixels.pictures import render
 
 
 def chest(side):

@@ -5,8 +5,8 @@ import pytest
 from datasketch import MinHash
 from scipy.linalg import fractional_matrix_power
 
-from mmc_exporter.drift import sketch
-from mmc_exporter.drift.sketch import Gate, build_gate, compare_accepted, mean_unit
+from mmc_exporter.detectors.gate import sketch
+from mmc_exporter.detectors.gate.sketch import Gate, build_gate, compare_accepted, mean_unit
 
 SIZE = 48
 

@@ -10,9 +10,9 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
-from mmc_exporter.drift import costs, transport
-from mmc_exporter.drift.simd import FLOOR
-from mmc_exporter.drift.transport import ExactTransport, Transport, exact_distance
+from mmc_exporter.transport import costs
+from mmc_exporter.transport.simd import FLOOR
+from mmc_exporter.transport.solver import ExactTransport, Transport, exact_distance, forget
 
 
 def clusters(rng, n, d, apart):
@@ -86,12 +86,12 @@ def assert_exact(solver, reference, window, m, count=2, checked=(0, -1)):
 
 @pytest.fixture(autouse=True)
 def nothing_remembered():
-    transport.forget()
+    forget()
 
 
 @pytest.fixture
 def without_pot(monkeypatch):
-    monkeypatch.setattr(transport, "exact_distance", lambda *_: pytest.fail("the auction gave up"))
+    monkeypatch.setattr("mmc_exporter.transport.solver.exact_distance", lambda *_: pytest.fail("the auction gave up"))
 
 
 @pytest.mark.parametrize("solver", [Transport, ExactTransport])
@@ -202,7 +202,7 @@ def test_an_output_and_its_complement_are_solved_by_sorting(without_pot, monkeyp
     reference, stream = (np.hstack([p, 1 - p]) for p in sample("skewed outputs", 6, 200, 1, 0.3))
     solver = Transport(reference)
     with monkeypatch.context() as patch:
-        patch.setattr(transport, "auction", lambda *_: pytest.fail("not sorted"))
+        patch.setattr("mmc_exporter.transport.solver.auction", lambda *_: pytest.fail("not sorted"))
         assert_exact(solver, reference, stream, 200)
     stream[::5, 1] += 0.01  # off the line, where sorting is no longer right
     assert_exact(solver, reference, stream, 200)
@@ -226,7 +226,7 @@ def test_threads_with_one_reference_get_the_results_of_one_thread():
     arguments = draws(reference, stream, 200, 20)
     with ThreadPoolExecutor(2) as pool:
         results = list(pool.map(lambda _: Transport(reference).distances(*arguments), range(4)))
-    transport.forget()
+    forget()
     for result in results:
         np.testing.assert_allclose(result, Transport(reference).distances(*arguments), rtol=1e-5)
 
@@ -241,7 +241,7 @@ def test_a_vector_that_is_not_finite_is_refused():
 def test_pot_is_imported_only_when_needed_and_without_torch():
     script = """
 import sys, numpy
-from mmc_exporter.drift.transport import exact_distance
+from mmc_exporter.transport.solver import exact_distance
 assert "ot" not in sys.modules
 exact_distance(numpy.eye(2), numpy.ones((2, 2)))
 assert "ot" in sys.modules and "torch" not in sys.modules

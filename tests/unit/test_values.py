@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mmc_exporter.records.embeddings import parse_embedding
-from mmc_exporter.records.times import date_order, parse_time
-from mmc_exporter.records.values import (
+from mmc_exporter.domain.embeddings import parse_embedding
+from mmc_exporter.domain.times import date_order, parse_time
+from mmc_exporter.domain.values import (
     AmbiguousError,
     category_key,
     parse_category,

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy.special import ndtri
 
-from mmc_exporter.drift import checks
-from mmc_exporter.drift.calibration import Norm
-from mmc_exporter.drift.components import Component
-from mmc_exporter.drift.measure import Distance
-from mmc_exporter.drift.performance import Baseline, fit_baseline, measure_window
-from mmc_exporter.drift.score import combine
+from mmc_exporter.detectors import answers as checks
+from mmc_exporter.detectors.mmc_plus.calibration import Norm
+from mmc_exporter.detectors.mmc_plus.components import Component
+from mmc_exporter.detectors.mmc_plus.distances import Distance
+from mmc_exporter.detectors.mmc_plus.score import combine
+from mmc_exporter.detectors.performance.measures import Baseline, fit_baseline, measure_window
 from mmc_exporter.store.encoding import from_json
 from tests.unit.test_performance import images
 

@@ -8,7 +8,7 @@ import trustme
 from cryptography.hazmat.primitives import serialization
 
 from mmc_exporter.errors import ExporterError
-from mmc_exporter.publish.web_config import Logins, load_web_config
+from mmc_exporter.serve.web_config import Logins, load_web_config
 
 TLS = "tls_server_config:\n  cert_file: server.crt\n  key_file: server.key\n"
 HEADERS = "http_server_config:\n  headers:\n"

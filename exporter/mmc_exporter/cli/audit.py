@@ -22,7 +22,7 @@ def audit() -> None:
 @with_site
 def log(site: Site, as_json: bool, as_of: str | None) -> None:
     """List every event, oldest first."""
-    from mmc_exporter.analysis.events import summary
+    from mmc_exporter.report.event_text import summary
     from mmc_exporter.store import trail
 
     with site.store().read() as connection:
@@ -55,7 +55,7 @@ def note(site: Site, by: str, text: str) -> None:
 @with_site
 def verify(site: Site, day: date | None, head: str | None) -> None:
     """Find any event, calibration or score that was edited, removed or inserted."""
-    from mmc_exporter.analysis import verification
+    from mmc_exporter.pipeline import verification
     from mmc_exporter.pipeline.workers import open_workers
     from mmc_exporter.store import scores, trail
 

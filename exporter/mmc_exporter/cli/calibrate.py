@@ -31,10 +31,10 @@ def calibrate(
     dry_run: bool,
 ) -> None:
     """Make a new reference, after drift has been reviewed. Earlier scores keep their calibration."""
-    from mmc_exporter.analysis.absorption import absorbed, restored
+    from mmc_exporter.domain.days import last_ended_day
     from mmc_exporter.pipeline.catch_up import open_job
     from mmc_exporter.pipeline.recalibration import Decision, recalibrate, restore
-    from mmc_exporter.records.days import last_ended_day
+    from mmc_exporter.report.calibration_preview import absorbed, restored
 
     if (earlier is None) != bool(first and last) or (earlier is not None and (first or last or point_of_care)):
         raise click.UsageError("give --from and --to, or --restore alone")

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 @with_site
 def check(site: Site) -> None:
     """Look at the source, and say what will be used and what can be calibrated. It stores nothing."""
-    from mmc_exporter.publish.guide import guide
+    from mmc_exporter.report.check.text import guide
     from mmc_exporter.store import Store
 
     state = "ready" if Store(site.config.store).exists() else "empty; the first pass sets it up"

@@ -16,8 +16,8 @@ from mmc_exporter.errors import ExporterError
 @with_site
 def explain(site: Site, day: date | None, point_of_care: str, in_json: bool, as_of: str | None) -> None:
     """Say what changed, where and since when."""
-    from mmc_exporter.analysis import explanation
-    from mmc_exporter.publish.explaining import as_json, as_text
+    from mmc_exporter.explain import explanation
+    from mmc_exporter.report.explanation_text import as_json, as_text
 
     moment, found, failures = site.moment(as_of), [], []
     with site.store().read() as connection:

@@ -25,7 +25,7 @@ def _add_table(what: str) -> None:
     @as_of_option
     @with_site
     def table(site: Site, as_of: str | None) -> None:
-        from mmc_exporter.publish.exports import write_csv
+        from mmc_exporter.report.exports import write_csv
 
         with site.store().read() as connection:
             write_csv(connection, what, site.models, site.moment(as_of), sys.stdout)
@@ -42,7 +42,7 @@ for _what in _TABLES:
 @with_site
 def openmetrics(site: Site, pairs: tuple[str, ...], since: date | None, until: date | None) -> None:
     """History for `promtool tsdb create-blocks-from openmetrics`."""
-    from mmc_exporter.publish.openmetrics import parse_labels, write_openmetrics
+    from mmc_exporter.serve.metrics.backfill import parse_labels, write_openmetrics
 
     labels, first, last = parse_labels(pairs), since or date.min, until or date.max
     if first > last:

@@ -40,16 +40,16 @@ def finetune(
     DATA is a folder with a subfolder for each class, or a CSV table with image_path and either label or
     label_<finding> columns.
     """
-    from mmc_exporter.imaging.labelled import read_labelled
-    from mmc_exporter.imaging.model_folder import find_model
+    from mmc_exporter.encoders.labelled import read_labelled
+    from mmc_exporter.encoders.model_folder import find_model
 
     labelled = read_labelled(data, root)
     is_folder = encoder.startswith(".") or Path(encoder).is_dir()
     base = find_model(str(Path(encoder).absolute()) if is_folder else encoder)
 
     # These import torch, whose absence find_model has explained by now.
-    from mmc_exporter.imaging.finetune import finetune as run
-    from mmc_exporter.imaging.training import Recipe
+    from mmc_exporter.encoders.finetune import finetune as run
+    from mmc_exporter.encoders.training import Recipe
 
     report = run(labelled, base, Recipe(blocks, epochs, learning_rate, batch_size, seed), output)
     counts = ", ".join(f"{count:,} {split}" for split, count in report.images.items())

@@ -63,7 +63,7 @@ class Site:
 
     def moment(self, text: str | None) -> datetime | None:
         """An `--as-of` value. A day means its end, and a time without a zone is the site's."""
-        from mmc_exporter.records.days import day_end
+        from mmc_exporter.domain.days import day_end
 
         if text is None:
             return None

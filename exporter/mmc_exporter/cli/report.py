@@ -19,7 +19,7 @@ from mmc_exporter.errors import ExporterError
 @with_site
 def report(site: Site, output: Path, first: date | None, last: date | None, as_of: str | None) -> None:
     """Write a printable report for a governance committee."""
-    from mmc_exporter.publish.report import write_report
+    from mmc_exporter.report.committee import write_report
 
     if first and last and first > last:
         raise click.UsageError("--from is after --to")

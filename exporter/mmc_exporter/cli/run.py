@@ -30,6 +30,6 @@ def run(site: Site, since: date | None, until: date | None, accept_deletions: bo
 @with_site
 def serve(site: Site, address: str, web_config: Path | None) -> None:
     """Serve /metrics and the pages, and run a pass at start and on schedule."""
-    from mmc_exporter.publish.service import Service
+    from mmc_exporter.serve.service import Service
 
     Service(site.load).run(address, web_config)

@@ -27,8 +27,8 @@ from pydantic import (
 
 from mmc_exporter.config.cron import cron_trigger
 from mmc_exporter.config.database_url import DatabaseUrl
-from mmc_exporter.records.fields import POINT_OF_CARE, STANDARD_FIELDS, FieldKind
-from mmc_exporter.records.names import FIXED_COLUMNS, LABEL_PREFIX, PREDICTION_PREFIX, name_key, normal_name
+from mmc_exporter.domain.columns import FIXED_COLUMNS, LABEL_PREFIX, PREDICTION_PREFIX, name_key, normal_name
+from mmc_exporter.domain.fields import POINT_OF_CARE, STANDARD_FIELDS, FieldKind
 
 _COMPONENT_NAMES = ("missing_fields", "predictions", "appearance")
 

@@ -14,8 +14,8 @@ import yaml
 
 from mmc_exporter.config import Config, DatabaseUrl, ImagesConfig, load_config
 from mmc_exporter.demo import IMAGE_MODEL, MAIN_MODEL
+from mmc_exporter.domain.days import DAY, last_ended_day
 from mmc_exporter.errors import ExporterError, describe
-from mmc_exporter.records.days import DAY, last_ended_day
 from mmc_exporter.store import Store, calibrations
 
 log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ class Demo:
         return catch_up_all(self._config())
 
     def serve(self, address: str, web_config: Path | None) -> None:
-        from mmc_exporter.publish.service import Service
+        from mmc_exporter.serve.service import Service
 
         service = Service(self._config)
 
@@ -75,7 +75,7 @@ class Demo:
         return load_config(self._config_file)
 
     def _add_image_model(self) -> bool:
-        from mmc_exporter.imaging.encoders import identify
+        from mmc_exporter.encoders.selection import identify
 
         try:
             identify(ImagesConfig(root=self._folder))

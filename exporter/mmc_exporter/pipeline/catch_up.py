@@ -10,6 +10,7 @@ from typing import Any
 
 from mmc_exporter import __version__
 from mmc_exporter.config import Config
+from mmc_exporter.domain.days import DAY, last_ended_day, window_start
 from mmc_exporter.errors import SourceDownError, describe
 from mmc_exporter.pipeline.freezing import freeze_first, require_volume
 from mmc_exporter.pipeline.frozen_settings import raise_if_edited
@@ -18,7 +19,6 @@ from mmc_exporter.pipeline.job import Job
 from mmc_exporter.pipeline.outcome import Outcome
 from mmc_exporter.pipeline.scoring import score_through
 from mmc_exporter.pipeline.workers import open_workers
-from mmc_exporter.records.days import DAY, last_ended_day, window_start
 from mmc_exporter.store import Store, StoreError, calibrations, models, retention, trail, windows
 
 log = logging.getLogger(__name__)

@@ -5,13 +5,13 @@ from datetime import date
 
 import numpy as np
 
-from mmc_exporter.drift.calibration import calibrate, volume_problem
-from mmc_exporter.drift.images import MISSING, SCOPE_FIELD, Images
-from mmc_exporter.drift.sketch import build_gate
+from mmc_exporter.detectors.gate.sketch import build_gate
+from mmc_exporter.detectors.mmc_plus.calibration import calibrate, volume_problem
+from mmc_exporter.domain.days import DAY
+from mmc_exporter.domain.fields import MIN_SHOWN_IMAGES
+from mmc_exporter.domain.images import MISSING, SCOPE_FIELD, Images
 from mmc_exporter.pipeline.frozen_settings import configured
 from mmc_exporter.pipeline.job import Job
-from mmc_exporter.records.days import DAY
-from mmc_exporter.records.fields import MIN_SHOWN_IMAGES
 from mmc_exporter.store import calibrations, images, references, windows
 from mmc_exporter.store.calibrations import Calibration
 from mmc_exporter.store.references import Reference

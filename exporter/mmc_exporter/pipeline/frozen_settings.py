@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from mmc_exporter.config import Config
-from mmc_exporter.drift.calibration import Method
+from mmc_exporter.detectors.mmc_plus.calibration import Method
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.store.calibrations import Calibration, Settings
 

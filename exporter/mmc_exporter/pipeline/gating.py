@@ -6,16 +6,16 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from mmc_exporter.drift.checks import IMAGE_MARGIN, GateMeasures, Rate, rate
-from mmc_exporter.drift.components import MIN_REFERENCE_VALUES
-from mmc_exporter.drift.images import SCOPE_FIELD, WHOLE_SITE, Images
-from mmc_exporter.drift.score import RECENT_DAYS
-from mmc_exporter.drift.sketch import Gate, compare_accepted, mean_unit
+from mmc_exporter.detectors.answers import IMAGE_MARGIN, GateMeasures, Rate, rate
+from mmc_exporter.detectors.gate.sketch import Gate, compare_accepted, mean_unit
+from mmc_exporter.detectors.mmc_plus.components import MIN_REFERENCE_VALUES
+from mmc_exporter.detectors.mmc_plus.score import RECENT_DAYS
+from mmc_exporter.domain.images import SCOPE_FIELD, WHOLE_SITE, Images
 from mmc_exporter.pipeline.job import Job
-from mmc_exporter.store import verdicts
+from mmc_exporter.store import image_verdicts
 from mmc_exporter.store.calibrations import Calibration
+from mmc_exporter.store.image_verdicts import Outcome, Verdict
 from mmc_exporter.store.references import Reference
-from mmc_exporter.store.verdicts import Outcome, Verdict
 from mmc_exporter.store.windows import StoredImages
 
 
@@ -95,7 +95,9 @@ class Gatekeeper(Inspector):
             return np.empty(0)
         days = [date.fromordinal(day) for day in images.days.tolist()]
         with job.store.read() as connection:
-            known = {verdict.image_id: verdict for verdict in verdicts.load(connection, job.name, days[0], days[-1])}
+            known = {
+                verdict.image_id: verdict for verdict in image_verdicts.load(connection, job.name, days[0], days[-1])
+            }
 
         similarities = np.full(len(images), np.nan)
         if self.threshold is not None:
@@ -127,5 +129,5 @@ class Gatekeeper(Inspector):
                 new.append(verdict)
         if new:
             with job.store.write() as connection:
-                verdicts.add(connection, job.name, new)
+                image_verdicts.add(connection, job.name, new)
         return similarities

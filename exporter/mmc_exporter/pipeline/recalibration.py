@@ -4,12 +4,12 @@ import logging
 from dataclasses import dataclass, replace
 from datetime import date
 
+from mmc_exporter.domain.days import DAY, window_start
 from mmc_exporter.pipeline.freezing import freeze
 from mmc_exporter.pipeline.frozen_settings import configured, edited
 from mmc_exporter.pipeline.ingest import Ingested, Reach, ingest
 from mmc_exporter.pipeline.job import Job
 from mmc_exporter.pipeline.scoring import score_through
-from mmc_exporter.records.days import DAY, window_start
 from mmc_exporter.store import calibrations, images, models
 from mmc_exporter.store.calibrations import Calibration, Settings
 

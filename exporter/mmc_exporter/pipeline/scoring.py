@@ -8,17 +8,17 @@ from datetime import date
 from functools import cache, partial
 from itertools import groupby
 
-from mmc_exporter.drift.checks import Checks, check, latest_version
-from mmc_exporter.drift.images import Images
-from mmc_exporter.drift.performance import measure_window
-from mmc_exporter.drift.score import Request, WindowScore, score_windows
-from mmc_exporter.drift.state import DriftState, advance
-from mmc_exporter.pipeline.baselines import baseline_of, current_baselines
+from mmc_exporter.detectors.answers import Checks, check, latest_version
+from mmc_exporter.detectors.mmc_plus.score import Request, WindowScore, score_windows
+from mmc_exporter.detectors.mmc_plus.state import DriftState, advance
+from mmc_exporter.detectors.performance.measures import measure_window
+from mmc_exporter.domain.days import DAY, window_start
+from mmc_exporter.domain.images import Images
+from mmc_exporter.pipeline.bands import baseline_of, current_baselines
 from mmc_exporter.pipeline.freezing import points_of_care_in
 from mmc_exporter.pipeline.gating import Gatekeeper
 from mmc_exporter.pipeline.job import Job
 from mmc_exporter.progress import progress
-from mmc_exporter.records.days import DAY, window_start
 from mmc_exporter.store import calibrations, images, models, references, scores, trail, windows
 from mmc_exporter.store.calibrations import Baselines, Calibration, in_force
 from mmc_exporter.store.images import scope_code

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
-from mmc_exporter.drift.measure import Distance, Runner, Task, measure
+from mmc_exporter.detectors.mmc_plus.distances import Distance, Runner, Task, measure
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.progress import progress
 

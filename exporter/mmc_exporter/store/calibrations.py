@@ -6,8 +6,8 @@ from datetime import UTC, date, datetime
 
 from sqlalchemy import Connection, func, select
 
-from mmc_exporter.drift.calibration import Method, ScopeCalibration
-from mmc_exporter.drift.performance import Baseline
+from mmc_exporter.detectors.mmc_plus.calibration import Method, ScopeCalibration
+from mmc_exporter.detectors.performance.measures import Baseline
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.store import models, references, trail
 from mmc_exporter.store.encoding import from_json, to_json

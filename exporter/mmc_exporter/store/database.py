@@ -26,9 +26,8 @@ from sqlalchemy import (
     text,
 )
 
-import mmc_exporter
 from mmc_exporter.config import DatabaseUrl
-from mmc_exporter.drift.images import code_of
+from mmc_exporter.domain.images import code_of
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.store.schema import FORMAT, VERSION_TABLE
 
@@ -171,10 +170,8 @@ class Store:
         from alembic import command
         from alembic.config import Config
 
-        package = Path(mmc_exporter.__file__).parent
-        folder = next(path for path in (package / "migrations", package.parents[1] / "migrations") if path.is_dir())
         settings = Config()
-        settings.set_main_option("script_location", str(folder).replace("%", "%%"))
+        settings.set_main_option("script_location", "mmc_exporter.store:migrations")
         if self.url.is_sqlite:
             # SQLite does not wait its turn for this one.
             with FileLock(f"{self._file}.lock"), self._transaction() as connection:

@@ -8,11 +8,11 @@ from hashlib import sha256
 import orjson
 from sqlalchemy import Connection, select
 
-from mmc_exporter.drift.images import code_of
+from mmc_exporter.domain.fields import POINT_OF_CARE
+from mmc_exporter.domain.images import code_of
+from mmc_exporter.domain.record import Record
+from mmc_exporter.domain.values import category_key
 from mmc_exporter.errors import ExporterError
-from mmc_exporter.records.fields import POINT_OF_CARE
-from mmc_exporter.records.record import Record
-from mmc_exporter.records.values import category_key
 from mmc_exporter.store import embeddings, models
 from mmc_exporter.store.database import among, in_batches, insert_many
 from mmc_exporter.store.schema import images, points_of_care

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
-from mmc_exporter.drift.images import Images
+from mmc_exporter.domain.images import Images
 from mmc_exporter.store.schema import reference_parts
 
 _PART_BYTES = 16 << 20

@@ -9,9 +9,9 @@ import orjson
 from sqlalchemy import Connection, Select, Table, exists, select
 
 from mmc_exporter import __version__
-from mmc_exporter.drift.checks import Checks
-from mmc_exporter.drift.performance import Measure
-from mmc_exporter.drift.score import ComponentScore, Status, outlook_is_high
+from mmc_exporter.detectors.answers import Checks
+from mmc_exporter.detectors.mmc_plus.score import ComponentScore, Status, outlook_is_high
+from mmc_exporter.detectors.performance.measures import Measure
 from mmc_exporter.store import trail
 from mmc_exporter.store.encoding import from_json, to_json
 from mmc_exporter.store.schema import performance, scores

@@ -12,8 +12,8 @@ import orjson
 from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Connection, Row, select
 
-from mmc_exporter.drift.images import MISSING, Images, code_of
-from mmc_exporter.records.values import category_key
+from mmc_exporter.domain.images import MISSING, Images, code_of
+from mmc_exporter.domain.values import category_key
 from mmc_exporter.store import embeddings
 from mmc_exporter.store.database import in_batches
 from mmc_exporter.store.images import inputs_digest

@@ -1,0 +1,1 @@
+"""MMC+, the drift score of Merkow et al."""

@@ -1,0 +1,212 @@
+"""What is ordinary for each component of a scope (equations 6 and 7)."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmc_exporter.detectors.mmc_plus.components import (
+    MISSING_FIELDS,
+    Column,
+    Component,
+    candidates,
+    column,
+    findings_of,
+    fit,
+)
+from mmc_exporter.detectors.mmc_plus.distances import MIN_SAMPLE, Days, Distance, Runner, Shuffle, Task
+from mmc_exporter.detectors.performance.measures import micro_auroc
+from mmc_exporter.domain.images import SCOPE_FIELD, WHOLE_SITE, Images
+
+MIN_WINDOW_IMAGES = 150
+MIN_WINDOWS = 30
+MAX_SAMPLE = 5000  # also the window size at which the threshold of 10 was found
+SHUFFLES = {"category": 400, "number": 400, "vector": 100}
+
+
+@dataclass(frozen=True)
+class Method:
+    """The settings that a calibration depends on."""
+
+    fields: Mapping[str, Literal["category", "number"]]
+    window_days: int = 30
+    draws: int = 20
+    seed: int = 0
+
+    def task(
+        self,
+        scope: int,
+        component: Component,
+        cap: int,
+        reference: Column,
+        images: Column,
+        windows: Sequence[Days | Shuffle],
+    ) -> Task:
+        return Task(component, reference, images, windows, f"{self.seed}/{scope}/{component.name}", self.draws, cap)
+
+
+@dataclass(frozen=True)
+class Norm:
+    """One component's ordinary distances."""
+
+    component: Component
+    typical_images: float  # n̄
+    cap: int
+    mean: float  # ζ
+    deviation: float  # η
+    shuffled_mean: float  # ζ₀
+    shuffled_deviation: float  # η₀
+    importance: float = 1.0  # α
+
+    @property
+    def unit(self) -> float:
+        return max(self.deviation, self.shuffled_deviation) * math.sqrt(max(1, self.typical_images / MAX_SAMPLE))
+
+
+@dataclass(frozen=True)
+class ScopeCalibration:
+    images: int
+    norms: tuple[Norm, ...] = ()
+    unused: Mapping[str, str] = field(default_factory=dict)  # component → why
+    problem: str | None = None  # why the scope is uncalibrated
+
+
+def window_sizes(days: NDArray[np.int64], ends: NDArray[np.int64], length: int) -> NDArray[np.int64]:
+    """How many of the sorted `days` fall in each window."""
+    return np.searchsorted(days, ends, "right") - np.searchsorted(days, ends - length, "right")
+
+
+def usable_windows(days: NDArray[np.int64], first: int, last: int, length: int) -> NDArray[np.int64]:
+    """The last days of the full windows inside a reference that have 150 images."""
+    ends = np.arange(first + length - 1, last + 1)
+    return ends[window_sizes(days, ends, length) >= MIN_WINDOW_IMAGES]
+
+
+def volume_problem(days: NDArray[np.int64], first: int, last: int, length: int) -> str | None:
+    """Why images on these sorted days are too few for a reference, if they are."""
+    if last - first + 1 < length + MIN_WINDOWS - 1:
+        return f"the reference has {last - first + 1} days, and needs {length + MIN_WINDOWS - 1}"
+    usable = len(usable_windows(days, first, last, length))
+    if usable < MIN_WINDOWS:
+        return f"{usable} of the reference's windows have {MIN_WINDOW_IMAGES} images, and {MIN_WINDOWS} must"
+    return None
+
+
+def calibrate(
+    reference: Images, first: int, last: int, scopes: Sequence[int], method: Method, run: Runner
+) -> dict[int, ScopeCalibration]:
+    """Calibrate each scope on its images of the days `first` to `last`."""
+    problems: dict[int, ScopeCalibration] = {}
+    drafts = []
+    for scope in scopes:
+        images = reference.of_scope(scope)
+        if problem := volume_problem(images.days, first, last, method.window_days):
+            problems[scope] = ScopeCalibration(len(images), problem=problem)
+        else:
+            drafts.append(_Draft(scope, images, usable_windows(images.days, first, last, method.window_days), method))
+
+    _measure([(draft, component) for draft in drafts for component in draft.candidates], run)
+    # This one waits for the others, since it watches the fields that turned out to be unused.
+    _measure([(draft, draft.missing_fields()) for draft in drafts], run)
+    return problems | {draft.scope: draft.finish() for draft in drafts}
+
+
+def _measure(work: list[tuple["_Draft", Component]], run: Runner) -> None:
+    planned = [(draft, tasks) for draft, component in work if (tasks := draft.plan(component))]
+    results = iter(run([task for _, tasks in planned for task in tasks]))
+    for draft, (in_order, _) in planned:
+        draft.learn(in_order, next(results), next(results))
+
+
+class _Draft:
+    """One scope's calibration while its distances are being measured."""
+
+    def __init__(self, scope: int, images: Images, ends: NDArray[np.int64], method: Method) -> None:
+        self.scope, self.images, self.ends, self.method = scope, images, ends, method
+        fields = {name: kind for name, kind in method.fields.items() if scope == WHOLE_SITE or name != SCOPE_FIELD}
+        self.candidates = candidates(fields, images)
+        self.norms: list[Norm] = []
+        self.distances: dict[str, NDArray[np.float64]] = {}
+        self.unused: dict[str, str] = {}
+
+    def missing_fields(self) -> Component:
+        parts = tuple(part for part in self.candidates if part.kind != "category" or part.name in self.unused)
+        return Component(MISSING_FIELDS, "metadata", "category", parts=parts)
+
+    def typical_images(self, values: Column) -> float:
+        return float(np.median(window_sizes(np.sort(values.days), self.ends, self.method.window_days)))
+
+    def plan(self, candidate: Component) -> tuple[Task, Task] | None:
+        """The tasks for a component's own windows and its shuffled ones, unless it is unused."""
+        component = fit(candidate, self.images)
+        if isinstance(component, str):
+            self.unused[candidate.name] = component
+            return None
+        values = column(component, self.images)
+        typical = self.typical_images(values)
+        cap = min(MAX_SAMPLE, int((len(values.keys) - typical) / 2))
+        if min(typical, cap) < MIN_SAMPLE:
+            self.unused[component.name] = f"samples of fewer than {MIN_SAMPLE} values"
+            return None
+        windows = [Days(int(end), self.method.window_days) for end in self.ends]
+        in_order = self.method.task(self.scope, component, cap, values, values, windows)
+        shuffles = [Shuffle(number, round(typical)) for number in range(SHUFFLES[component.compared_as])]
+        return in_order, replace(in_order, windows=shuffles)
+
+    def learn(self, task: Task, in_order: list[Distance | None], shuffled: list[Distance | None]) -> None:
+        component = task.component
+        own, chance = (np.array([d.mean if d else np.nan for d in found]) for found in (in_order, shuffled))
+        if min(np.isfinite(own).sum(), np.isfinite(chance).sum()) < 2:
+            self.unused[component.name] = f"samples of fewer than {MIN_SAMPLE} values"
+            return
+        typical = self.typical_images(task.reference)
+        floor = math.sqrt(1 / (2 * typical)) if component.constant else 0.0  # what one odd image causes
+        norm = Norm(
+            component,
+            typical,
+            task.cap,
+            mean=float(np.nanmean(own)),
+            deviation=float(np.nanstd(own, ddof=1)),
+            shuffled_mean=float(np.nanmean(chance)),
+            shuffled_deviation=max(floor, float(np.nanstd(chance, ddof=1))),
+        )
+        if norm.unit == 0:
+            self.unused[component.name] = "no spread"
+        else:
+            self.norms.append(norm)
+            self.distances[component.name] = own
+
+    def finish(self) -> ScopeCalibration:
+        if all(norm.component.name == MISSING_FIELDS for norm in self.norms):
+            return ScopeCalibration(len(self.images), unused=self.unused, problem="no component has enough values")
+        findings = findings_of(self.images)
+        windows = (self.images.window(int(end), self.method.window_days) for end in self.ends)
+        aurocs = np.array([micro_auroc(w.outputs(findings), w.truths(findings)) for w in windows], float)
+        correlations = {
+            norm.component.name: r
+            for norm in self.norms
+            if norm.component.group == "metadata"
+            and not norm.component.constant
+            and (r := _correlation(self.distances[norm.component.name], aurocs)) is not None
+        }
+        norms = self.norms
+        if any(correlations.values()):
+            others = sum(correlations.values()) / len(correlations)
+            norms = [
+                replace(norm, importance=correlations.get(norm.component.name, others))
+                if norm.component.group == "metadata"
+                else norm
+                for norm in norms
+            ]
+        return ScopeCalibration(len(self.images), tuple(norms), self.unused)
+
+
+def _correlation(distances: NDArray[np.float64], aurocs: NDArray[np.float64]) -> float | None:
+    """|Pearson r| over the windows that have both (equation 7)."""
+    both = np.isfinite(distances) & np.isfinite(aurocs)
+    if both.sum() < 3 or np.ptp(distances[both]) == 0 or np.ptp(aurocs[both]) == 0:
+        return None
+    return abs(float(np.corrcoef(distances[both], aurocs[both])[0, 1]))

@@ -1,0 +1,140 @@
+"""What MMC+ compares: which components a reference supports, and their values for any images."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmc_exporter.domain.images import MISSING, Images, code_of
+
+Group = Literal["metadata", "predictions", "appearance"]
+Kind = Literal["category", "number", "vector"]
+
+GROUPS: tuple[Group, ...] = ("metadata", "predictions", "appearance")
+MISSING_FIELDS = "missing_fields"
+NO_VALUE = "no value in the reference"
+
+MIN_REFERENCE_VALUES = 250
+CONSTANT_SHARE = 0.99
+
+
+@dataclass(frozen=True)
+class Component:
+    """How one component's values are read off images. The reference fixes it."""
+
+    name: str
+    group: Group
+    kind: Kind
+    constant: bool = False
+    usual: tuple[float, ...] | None = None  # the one value of a constant number or vector
+    limits: tuple[float, float] | None = None  # a number is clipped to these
+    deviation: float | None = None  # a number's σ
+    findings: tuple[str, ...] = ()  # of `predictions`
+    parts: tuple["Component", ...] = ()  # of `missing_fields`: those whose absence it records
+
+    @property
+    def compared_as(self) -> Kind:
+        return "category" if self.usual is not None else self.kind
+
+
+@dataclass(frozen=True)
+class Column:
+    """One component's values for the images that have it, in order of key."""
+
+    keys: NDArray[np.uint64]
+    days: NDArray[np.int64]
+    values: NDArray
+
+
+def candidates(fields: Mapping[str, Literal["category", "number"]], reference: Images) -> list[Component]:
+    """Every component that these fields could give, `missing_fields` aside."""
+    return [
+        *(Component(name, "metadata", kind) for name, kind in fields.items()),
+        Component("predictions", "predictions", "vector", findings=findings_of(reference)),
+        Component("appearance", "appearance", "vector"),
+    ]
+
+
+def findings_of(reference: Images) -> tuple[str, ...]:
+    """The findings that the reference has outputs for.
+
+    One that is under half as common as the commonest is left out: the vector needs all its findings, so
+    a finding that began in the reference's last week would otherwise void the outputs of all the weeks before.
+    """
+    counts = {name: int(np.count_nonzero(~np.isnan(column))) for name, column in reference.predictions.items()}
+    most = max(counts.values(), default=0)
+    return tuple(sorted(name for name, count in counts.items() if count and 2 * count >= most))
+
+
+def present(component: Component, images: Images) -> NDArray[np.bool_]:
+    """Which images have a value."""
+    if component.group == "appearance":
+        return images.embedding_rows >= 0
+    if component.group == "predictions":
+        findings = component.findings
+        return np.isnan(images.outputs(findings)).sum(axis=1) == 0 if findings else images.has_result()
+    if component.kind == "number":
+        return ~np.isnan(images.number(component.name))
+    return images.category(component.name) != MISSING
+
+
+def column(component: Component, images: Images) -> Column:
+    """The values that are compared: codes for a category, else floats, (n,) or (n, d)."""
+    values: NDArray
+    if component.group == "appearance":
+        which, values = images.embedded()
+    else:
+        which = np.argsort(images.keys)
+        if component.kind != "category":
+            which = which[present(component, images)[which]]
+        values = _values(component, images)[which]
+    if component.usual is not None:
+        usual = np.asarray(component.usual, values.dtype)
+        same = (values.reshape(-1, len(usual)) == usual).all(axis=1)
+        values = same.astype(np.uint64)
+    elif component.limits is not None:
+        values = np.clip(values, *component.limits)
+    return Column(images.keys[which], images.days[which], values)
+
+
+def _values(component: Component, images: Images) -> NDArray:
+    if component.name == MISSING_FIELDS:
+        lacking = np.zeros(len(images), np.uint64)
+        for part in component.parts:
+            lacking[~present(part, images)] ^= np.uint64(code_of(part.name))
+        return lacking
+    if component.group == "predictions":
+        return images.outputs(component.findings)
+    return images.number(component.name) if component.kind == "number" else images.category(component.name)
+
+
+def fit(component: Component, reference: Images) -> Component | str:
+    """The component as this reference shapes it, or the reason that it is unused."""
+    count = len(reference) if component.name == MISSING_FIELDS else int(present(component, reference).sum())
+    if count == 0:
+        return NO_VALUE
+    if component.kind != "category" and count < MIN_REFERENCE_VALUES:
+        return f"fewer than {MIN_REFERENCE_VALUES} values in the reference"
+    values = column(component, reference).values
+    usual = _usual(values)
+    if usual is not None:
+        return replace(component, constant=True, usual=None if component.kind == "category" else tuple(usual.tolist()))
+    if component.kind != "number":
+        return component
+    low, high = np.quantile(values, [0.001, 0.999]).tolist()
+    limits = (low - 3 * (high - low), high + 3 * (high - low))
+    return replace(component, limits=limits, deviation=float(np.clip(values, *limits).std()))
+
+
+def _usual(values: NDArray) -> NDArray | None:
+    """The value that holds 99% of the rows, if one does."""
+    rows = values.reshape(len(values), -1)
+    # Such a value also holds the median of the first coordinate, and most of the rows that share that median.
+    middle = np.sort(rows[:, 0])[len(rows) // 2]
+    sharing = np.flatnonzero(rows[:, 0] == middle)
+    if len(sharing) < CONSTANT_SHARE * len(rows):
+        return None
+    candidate = np.sort(rows[sharing], axis=0)[len(sharing) // 2]
+    return candidate if (rows == candidate).all(axis=1).mean() >= CONSTANT_SHARE else None

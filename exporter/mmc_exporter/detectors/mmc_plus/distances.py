@@ -1,0 +1,154 @@
+"""ψ and its bounds for one component over some windows (equations 4 and 5): the unit of parallel work."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmc_exporter.detectors.mmc_plus import draws
+from mmc_exporter.detectors.mmc_plus.components import Column, Component
+
+MIN_SAMPLE = 50
+WINDOWS_PER_TASK = 16  # long enough for warm starts to pay, short enough to share out among cores
+
+
+@dataclass(frozen=True)
+class Days:
+    """The window of the `length` days that end with `last`."""
+
+    last: int
+    length: int
+
+
+@dataclass(frozen=True)
+class Shuffle:
+    """A window of `size` images drawn at random."""
+
+    number: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Distance:
+    images: int
+    mean: float
+    lower: float
+    upper: float
+    effect_size: float | None
+
+
+@dataclass(frozen=True)
+class Task:
+    component: Component
+    reference: Column
+    images: Column
+    windows: Sequence[Days | Shuffle]
+    salt: str  # the seed, the scope and the component
+    draws: int
+    cap: int
+    exact: bool = False  # solve every transport on POT
+
+    @property
+    def cost(self) -> float:
+        """Rough effort, to order the tasks and to tell the time left."""
+        days = np.ptp(self.images.days) + 1 if len(self.images.days) else 1
+        sizes = [w.size if isinstance(w, Shuffle) else len(self.images.days) * w.length / days for w in self.windows]
+        size = np.minimum(sizes, self.cap)
+        if self.component.compared_as != "vector":
+            return float((size + 500).sum())
+        return float((size * (size + 2000)).sum() * (1 + self.reference.values.shape[1] / 1000) / 10)
+
+    def split(self) -> list["Task"]:
+        """The same work in pieces of like size. Only transport is slow enough to be worth dividing."""
+        if self.component.compared_as != "vector":
+            return [self]
+        step = math.ceil(len(self.windows) / math.ceil(len(self.windows) / WINDOWS_PER_TASK))
+        return [replace(self, windows=self.windows[at : at + step]) for at in range(0, len(self.windows), step)]
+
+
+# Measures each task, wherever it likes, and gives the results in the tasks' order.
+Runner = Callable[[Sequence[Task]], list[list[Distance | None]]]
+
+
+def run_here(tasks: Sequence[Task]) -> list[list[Distance | None]]:
+    return [measure(task) for task in tasks]
+
+
+def measure(task: Task) -> list[Distance | None]:
+    """One distance for each window, or None where the sample would be under 50."""
+    reference, images = task.reference, task.images
+    order = draws.permutations(reference.keys, draws.salts(f"{task.salt}/reference", task.draws))
+    window_salts = draws.salts(f"{task.salt}/window", task.draws)
+    compare = _Vectors(task) if task.component.compared_as == "vector" else _Levels(task)
+    # Each image's place in the reference, or the spare place at its end.
+    places = np.searchsorted(reference.keys, images.keys)
+    places[np.append(reference.keys, np.uint64(0))[places] != images.keys] = len(reference.keys)
+
+    results: list[Distance | None] = []
+    for window in task.windows:
+        rows = _rows(task, window)
+        excluded = np.zeros(len(reference.keys) + 1, bool)
+        excluded[places[rows]] = True
+        excluded = excluded[:-1]
+        size = min(len(rows), (len(excluded) - int(excluded.sum())) // 2, task.cap)
+        if size < MIN_SAMPLE:
+            results.append(None)
+            continue
+        u, v = draws.disjoint_pairs(order, excluded, size)
+        to_window, within = compare.distances(rows, u, v, draws.subsets(images.keys[rows], window_salts, size))
+        excess = np.maximum(0, to_window - within)
+        mean = float(excess.mean())
+        wanted = task.component.group == "metadata" and isinstance(window, Days)
+        effect = compare.effect_size(rows, mean) if wanted else None
+        results.append(Distance(len(rows), mean, float(excess.min()), float(excess.max()), effect))
+    return results
+
+
+def _rows(task: Task, window: Days | Shuffle) -> NDArray[np.int64]:
+    if isinstance(window, Shuffle):
+        return draws.subsets(task.images.keys, draws.salts(f"{task.salt}/shuffle {window.number}", 1), window.size)[0]
+    return np.flatnonzero((task.images.days > window.last - window.length) & (task.images.days <= window.last))
+
+
+class _Levels:
+    """Compares a category or number through the ranks of its distinct values."""
+
+    def __init__(self, task: Task) -> None:
+        both = np.concatenate([task.reference.values, task.images.values])
+        levels, ranks = np.unique(both, return_inverse=True)
+        self.reference, self.images = np.split(ranks, [len(task.reference.values)])
+        self.ordered = task.component.compared_as == "number"
+        self.gaps = np.diff(levels, append=levels[-1]) if self.ordered else np.zeros(len(levels))
+        self.counts = np.bincount(self.reference, minlength=len(levels))
+        self.deviation = task.component.deviation
+
+    def distances(self, rows: NDArray, u: NDArray, v: NDArray, w: NDArray) -> tuple[NDArray, NDArray]:
+        # Numba is slow to load, and `serve` never needs it.
+        from mmc_exporter.detectors.mmc_plus import univariate
+
+        return univariate.distances(self.reference, self.images[rows], self.gaps, self.ordered, u, v, w)
+
+    def effect_size(self, rows: NDArray, distance: float) -> float:
+        from mmc_exporter.detectors.mmc_plus import univariate
+
+        if self.deviation:
+            return distance / (math.sqrt(8) * self.deviation)
+        return univariate.pooled_hellinger(self.counts, np.bincount(self.images[rows], minlength=len(self.counts)))
+
+
+class _Vectors:
+    """Compares a vector by optimal transport (equation 3)."""
+
+    def __init__(self, task: Task) -> None:
+        from mmc_exporter.transport.solver import ExactTransport, Transport
+
+        self.images = task.images
+        self.transport = (ExactTransport if task.exact else Transport)(task.reference.values)
+
+    def distances(self, rows: NDArray, u: NDArray, v: NDArray, w: NDArray) -> tuple[NDArray, NDArray]:
+        return self.transport.distances(self.images.values[rows], self.images.keys[rows], u, v, w)
+
+    def effect_size(self, rows: NDArray, distance: float) -> None:
+        return None

@@ -1,1 +1,0 @@
-"""The mathematics: arrays in, numbers out, with no I/O, clock or config."""

@@ -1,0 +1,1 @@
+"""Turning pictures into embeddings, and fine-tuning an encoder. No other package imports torch."""

@@ -1,0 +1,100 @@
+"""A MedImageInsight endpoint as an encoder, the choice of Merkow et al."""
+
+import base64
+import io
+import logging
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+import orjson
+import urllib3
+from numpy.typing import NDArray
+from PIL import Image
+from pydantic import SecretStr
+
+from mmc_exporter.errors import ExporterError
+from mmc_exporter.inputs.pixels.pictures import Picture
+
+IMAGES_PER_REQUEST = 24
+REQUESTS_AT_ONCE = 3
+TIMEOUT = urllib3.Timeout(connect=10, read=90)
+RETRY = urllib3.Retry(
+    total=4,
+    backoff_factor=2,
+    retry_after_max=120,
+    status_forcelist=[408, 429, *range(500, 600)],
+    allowed_methods=["POST"],
+    raise_on_status=False,
+)
+
+# Even its warnings quote the URL, whose query may hold a key.
+logging.getLogger("urllib3").setLevel(logging.CRITICAL)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str = field(repr=False)
+    api_key: SecretStr | None
+    size: ClassVar[int] = 512
+
+    def embed(self, pictures: Sequence[Picture]) -> NDArray[np.float32]:
+        starts = range(0, len(pictures), IMAGES_PER_REQUEST)
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
+            replies = list(threads.map(self._request, [pictures[i : i + IMAGES_PER_REQUEST] for i in starts]))
+        if len({reply.shape[1] for reply in replies}) > 1:
+            raise _failure("gave embeddings of different lengths", "Check that it serves one model.")
+        return np.concatenate(replies)
+
+    def _request(self, pictures: Sequence[Picture]) -> NDArray[np.float32]:
+        rows = [[_png(picture), ""] for picture in pictures]
+        table = {"columns": ["image", "text"], "index": list(range(len(rows))), "data": rows}
+        headers = {"Content-Type": "application/json"}
+        if self.api_key:
+            headers["Authorization"] = f"Bearer {self.api_key.get_secret_value().strip()}"
+        body = orjson.dumps({"input_data": table, "params": {}})
+        try:
+            with urllib3.PoolManager(timeout=TIMEOUT, retries=RETRY) as http:
+                # A redirect would send patients' images to a place that the config does not name.
+                reply = http.request("POST", self.url, body=body, headers=headers, redirect=False)
+        except urllib3.exceptions.HTTPError as error:
+            cause = type(getattr(error, "reason", error)).__name__
+            raise _failure(f"gave no answer ({cause})", "Check its address, and that it is running.") from None
+        except ValueError:  # its text quotes the header
+            raise _failure("cannot be sent this key", "Check images.api_key for line breaks.") from None
+        if reply.status != 200:
+            raise _failure(f"answered HTTP {reply.status}", _advice(reply.status))
+        return _embeddings(reply.data, len(pictures))
+
+
+def _png(picture: Picture) -> str:
+    file = io.BytesIO()
+    Image.fromarray(picture).save(file, "PNG", compress_level=1)
+    return base64.b64encode(file.getvalue()).decode()
+
+
+def _embeddings(body: bytes, count: int) -> NDArray[np.float32]:
+    """Releases of the service differ: a dict of lists, a list of one-key dicts, or a dict for each image."""
+    try:
+        reply = orjson.loads(body)
+        parts = [p["image_features"] for p in (reply if isinstance(reply, list) else [reply]) if "image_features" in p]
+        embeddings = np.concatenate([np.atleast_2d(np.array(part, np.float32)) for part in parts])
+        if embeddings.ndim != 2 or not embeddings.size or not np.isfinite(embeddings).all():
+            raise ValueError
+    except (ValueError, TypeError):
+        raise _failure("gave no usable image_features", "Check that it serves MedImageInsight.") from None
+    if len(embeddings) != count:
+        raise _failure(f"gave {len(embeddings)} embeddings for {count} images", "Check its logs.")
+    return embeddings
+
+
+def _advice(status: int) -> str:
+    if status in (401, 403):
+        return "Check images.api_key."
+    return "Give its final address: redirects are not followed." if 300 <= status < 400 else "Check its logs."
+
+
+def _failure(what: str, advice: str) -> ExporterError:
+    return ExporterError(f"images.encoder: the endpoint {what}. {advice}")

@@ -1,0 +1,1 @@
+"""What changed, where and since when, and the verdict on a model."""

@@ -1,0 +1,104 @@
+"""One scope's scores over a period, with the days on which its calibration or the model's version changed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from functools import cached_property
+from itertools import groupby, pairwise
+
+from sqlalchemy import Connection
+
+from mmc_exporter.detectors.mmc_plus.score import RECENT_DAYS
+from mmc_exporter.domain.days import DAY
+from mmc_exporter.domain.fields import MIN_SHOWN_IMAGES
+from mmc_exporter.domain.values import category_key
+from mmc_exporter.explain.small_counts import OTHER
+from mmc_exporter.store import calibrations, scores, windows
+from mmc_exporter.store.calibrations import Calibration
+from mmc_exporter.store.scores import Score, Selection
+
+
+@dataclass(frozen=True)
+class Mark:
+    day: date
+    sign: str  # R for a recalibration, V for a new version
+    text: str
+
+
+@dataclass(frozen=True)
+class Episode:
+    """An unbroken run of days in drift."""
+
+    since: date
+    last: date
+    peak: Score
+
+
+@dataclass(frozen=True)
+class Timeline:
+    first: date
+    last: date
+    scores: Sequence[Score]  # without their components and checks
+    references: Sequence[tuple[date, date]] = ()  # the parts of them that lie in the period
+    marks: Sequence[Mark] = ()
+
+    @cached_property
+    def days(self) -> list[date]:
+        return [self.first + offset * DAY for offset in range((self.last - self.first).days + 1)]
+
+    def series(self, name: str) -> list[float | None]:
+        """One of a score's figures for each of `days`."""
+        known = {score.day: getattr(score, name) for score in self.scores}
+        return [known.get(day) for day in self.days]
+
+    def episodes(self) -> list[Episode]:
+        runs = ((since, list(run)) for since, run in groupby(self.scores, lambda score: score.drift_since))
+        return [Episode(since, run[-1].day, max(run, key=lambda s: s.mmc_plus or 0)) for since, run in runs if since]
+
+
+def timelines(
+    connection: Connection, selection: Selection, history: Sequence[Calibration], *, versions: bool = True
+) -> dict[str, Timeline]:
+    """Each selected scope's timeline, all over the same days. The whole site's is first."""
+    found = list(scores.load(connection, selection, detail=False))
+    by_scope: dict[str, list[Score]] = {}
+    for score in found:
+        by_scope.setdefault(score.point_of_care, []).append(score)
+    lines = {}
+    for name, own in sorted(by_scope.items()):
+        first, last = found[0].day, found[-1].day
+        used = (calibrations.by_id(history, number) for number in {score.calibration_id for score in own})
+        periods = sorted({(max(first, c.reference_from), min(last, c.reference_to)) for c in used})
+        marks = [*_recalibrations(own, history), *(_versions(connection, own, selection.as_of) if versions else ())]
+        marks.sort(key=lambda mark: mark.day)
+        lines[name] = Timeline(first, last, own, [(start, end) for start, end in periods if start <= end], marks)
+    return lines
+
+
+def _recalibrations(own: Sequence[Score], history: Sequence[Calibration]) -> Iterator[Mark]:
+    for before, score in pairwise(own):
+        if before.calibration_id != score.calibration_id:
+            new = calibrations.by_id(history, score.calibration_id)
+            text = f"recalibrated on {new.reference_from} to {new.reference_to} by {new.made_by}: {new.reason}"
+            yield Mark(score.day, "R", text)
+
+
+def _versions(connection: Connection, own: Sequence[Score], as_of: datetime | None) -> Iterator[Mark]:
+    """Two versions that run side by side take turns as the commonest, so only one unseen for a week is a change."""
+    last_seen: dict[str, date] = {}
+    for score in own:
+        if score.model_version is None:
+            continue
+        key = category_key(score.model_version)
+        if (
+            last_seen
+            and key != next(reversed(last_seen))
+            and (score.day - last_seen.get(key, date.min)).days > RECENT_DAYS
+        ):
+            seen = windows.count_version(
+                connection, score.model, score.model_version, score.day, MIN_SHOWN_IMAGES, as_of
+            )
+            name = score.model_version if seen >= MIN_SHOWN_IMAGES else OTHER
+            yield Mark(score.day, "V", f"the model's version changed to {name}")
+        last_seen.pop(key, None)
+        last_seen[key] = score.day

@@ -1,1 +1,0 @@
-"""Image files, encoders and fine-tuning: the only place that imports torch."""

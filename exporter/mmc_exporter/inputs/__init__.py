@@ -1,0 +1,1 @@
+"""What is read from the hospital: rows from its tables, and pixels from its image files."""

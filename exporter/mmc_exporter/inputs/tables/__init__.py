@@ -1,0 +1,6 @@
+"""Rows from a SQL mirror or a file, as typed records."""
+
+from mmc_exporter.inputs.tables.layout import Layout
+from mmc_exporter.inputs.tables.source import Source, open_source
+
+__all__ = ["Layout", "Source", "open_source"]

@@ -1,0 +1,144 @@
+"""A CSV or Parquet file, through DuckDB."""
+
+import glob
+import re
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from mmc_exporter.domain.columns import ACQUIRED_AT, EMBEDDING
+from mmc_exporter.domain.fields import FieldKind
+from mmc_exporter.domain.times import Moment, date_order, parse_time
+from mmc_exporter.domain.values import AmbiguousError
+from mmc_exporter.errors import ExporterError, SourceDownError
+from mmc_exporter.inputs.tables.formats import open_csv, open_parquet
+from mmc_exporter.inputs.tables.table import Rows, TimeCensus, quoted
+
+MEMORY_LIMIT = "1GB"
+_NO_DAY = 0
+
+
+class FileTable:
+    """Every row's time is read once. The other columns stay with DuckDB until a chunk asks for them."""
+
+    def __init__(self, path: Path, fields: Mapping[str, FieldKind], zone: ZoneInfo) -> None:
+        self._path = path
+        with ExitStack() as resources, self._explaining():
+            before = path.stat()
+            with path.open("rb") as file:
+                opener = open_parquet if file.read(4) == b"PAR1" else open_csv
+            self._database = resources.enter_context(_private_database())
+            self.layout, self.decimal_marks = opener(self._database, glob.escape(str(path)), path.name, fields)
+            after = path.stat()
+            if (after.st_mtime_ns, after.st_size) != (before.st_mtime_ns, before.st_size):
+                raise SourceDownError(f"{path} changed while it was being read. Run again once it is complete.")
+            times = self._database.sql(f"SELECT _row, {ACQUIRED_AT} FROM source ORDER BY _row").to_arrow_table()
+            self._row_numbers = times["_row"].to_numpy()
+            self._moments = self._parse_times(times[ACQUIRED_AT].to_pylist(), zone)
+            self._days = np.array([m.day.toordinal() if m else _NO_DAY for m in self._moments], dtype=np.int64)
+            self._resources = resources.pop_all()
+
+    def daily_counts(self, first: date, last: date) -> dict[date, int]:
+        days, counts = np.unique(self._days[self._within(first, last)], return_counts=True)
+        return dict(zip(map(date.fromordinal, days.tolist()), counts.tolist(), strict=True))
+
+    def rows(self, first: date, last: date) -> Rows:
+        positions = self._within(first, last)
+        numbers = self._row_numbers[positions]
+        with self._explaining():
+            self._database.register("wanted", pa.table({"_row": numbers}))
+            table = self._database.sql(
+                f"SELECT {', '.join(map(quoted, self.layout.used))} FROM source "
+                f"WHERE _row BETWEEN {numbers[0]} AND {numbers[-1]} AND _row IN (FROM wanted) ORDER BY _row"
+            ).to_arrow_table()
+        columns = {name: _values(name, table[name]) for name in self.layout.used}
+        return Rows([moment for position in positions.tolist() if (moment := self._moments[position])], columns)
+
+    def census(self, first: date, last: date, today: date) -> TimeCensus:
+        untimed = int((self._days == _NO_DAY).sum())
+        return TimeCensus(untimed, 2 * untimed > len(self._days), int((self._days > today.toordinal()).sum()))
+
+    def oldest_day(self) -> date | None:
+        return min((moment.day for moment in self._moments if moment), default=None)
+
+    def newest_day(self, not_after: datetime) -> date | None:
+        return max((moment.day for moment in self._moments if moment and moment.instant <= not_after), default=None)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def _within(self, first: date, last: date) -> np.ndarray:
+        return np.flatnonzero((self._days >= first.toordinal()) & (self._days <= last.toordinal()))
+
+    def _parse_times(self, texts: list[str | None], zone: ZoneInfo) -> list[Moment | None]:
+        distinct = dict.fromkeys(texts)
+        order = date_order(distinct)
+        for text in distinct:
+            try:
+                distinct[text] = parse_time(text, zone, order)
+            except AmbiguousError as ambiguity:
+                raise ExporterError(
+                    f"{self._path.name}, row {texts.index(text) + 1} of the data: "
+                    f"column {self.layout.used[ACQUIRED_AT]} has a date such as {ambiguity}."
+                ) from None
+            except ValueError:
+                continue
+        return list(map(distinct.get, texts))
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        """DuckDB's own messages quote whole rows, so only a line number is taken from them."""
+        try:
+            yield
+        except OSError as error:
+            raise SourceDownError(f"cannot read {self._path}: {error.strerror}. Check `file`.") from None
+        except duckdb.OutOfMemoryException:
+            raise ExporterError(f"{self._path.name} has rows too large to read. Check its embeddings.") from None
+        except (duckdb.Error, UnicodeError) as error:
+            line = re.search(r"CSV Error on Line: (\d+)", str(error))
+            place = f"{self._path.name}, line {line[1]}" if line else self._path.name
+            if isinstance(error, UnicodeError) or re.search("unicode|utf-?8 encod", str(error), re.IGNORECASE):
+                raise ExporterError(f'{place}: the text is not UTF-8. Save the file as "CSV UTF-8".') from None
+            raise ExporterError(
+                f"{place}: cannot be read as CSV or Parquet. Check that the file is complete, that its quotes are "
+                "closed, that it does not mix Windows and Unix line endings, and that no row has more cells than "
+                "the header."
+            ) from None
+
+
+@contextmanager
+def _private_database() -> Iterator[duckdb.DuckDBPyConnection]:
+    """It never fetches an extension, and what outgrows memory spills to a folder that only this user can enter."""
+    with tempfile.TemporaryDirectory(prefix="mmc-exporter-") as folder:
+        settings: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "temp_directory": folder,
+            "memory_limit": MEMORY_LIMIT,
+            "threads": 1,
+        }
+        with duckdb.connect(config=settings) as database:
+            database.execute("SET enable_progress_bar = false")
+            # A row group must fit in memory, and the usual 122,880 embeddings do not.
+            database.execute("SET disable_parquet_prefetching = true")
+            database.execute("ATTACH ':memory:' AS scratch (ROW_GROUP_SIZE 4096); USE scratch")
+            yield database
+
+
+def _values(name: str, column: pa.ChunkedArray) -> list[Any]:
+    if name != EMBEDDING or not pa.types.is_list(column.type):
+        return column.to_numpy(zero_copy_only=False).tolist()
+    vectors: list[Any] = []
+    for chunk in column.chunks:
+        numbers, offsets = chunk.values.to_numpy(zero_copy_only=False), chunk.offsets.to_pylist()
+        for row, present in enumerate(chunk.is_valid().to_pylist()):
+            vectors.append(numbers[offsets[row] : offsets[row + 1]].copy() if present else None)
+    return vectors

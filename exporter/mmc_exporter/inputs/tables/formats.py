@@ -1,0 +1,117 @@
+"""CSV and Parquet, each presented to DuckDB as a view `source` of `_row` and the used columns under our names.
+
+The columns are copied once, since a file in any order would otherwise be scanned again for every chunk.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from duckdb import DuckDBPyConnection
+
+from mmc_exporter.domain.columns import ACQUIRED_AT, EMBEDDING, IMAGE_ID, PREDICTION_PREFIX, name_key
+from mmc_exporter.domain.fields import FieldKind
+from mmc_exporter.domain.values import DecimalMark
+from mmc_exporter.errors import ExporterError
+from mmc_exporter.inputs.tables.layout import Layout, match_columns
+from mmc_exporter.inputs.tables.table import VECTOR_CUT, VECTOR_TEXT_CUT, quoted
+
+Opened = tuple[Layout, Mapping[str, DecimalMark]]
+
+_TITLE_ROWS = 50
+_CSV_OPTIONS = """header = false, all_varchar = true, null_padding = true, parallel = false, hive_partitioning = false,
+    quote = '"', escape = '"', comment = ''"""
+_EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+_DECIMAL = {",": r"[+-]?[\d.]*,\d+([eE][+-]?\d+)?", ".": r"[+-]?(\d*|[\d,]*,\d{3})\.\d+([eE][+-]?\d+)?"}
+
+
+def open_parquet(database: DuckDBPyConnection, path: str, subject: str, fields: Mapping[str, FieldKind]) -> Opened:
+    reader = f"read_parquet({_literal(path)}, hive_partitioning = false)"
+    types = {name: kind for name, kind, *_ in database.sql(f"DESCRIBE FROM {reader}").fetchall()}
+    layout = match_columns(list(types), fields, subject)
+    selected = (f"{_selection(name, quoted(c), types[c])} AS {quoted(name)}" for name, c in layout.used.items())
+    database.execute(f"CREATE TABLE cells AS SELECT {', '.join(selected)} FROM {reader}")
+    database.execute("CREATE VIEW source AS SELECT rowid AS _row, * FROM cells")
+    return layout, {}
+
+
+def open_csv(database: DuckDBPyConnection, path: str, subject: str, fields: Mapping[str, FieldKind]) -> Opened:
+    reader = f"read_csv({_literal(path)}, {_CSV_OPTIONS})"
+    top = database.sql(f"FROM {reader} LIMIT {_TITLE_ROWS}")
+    columns, top_rows = top.columns, [[(cell or "").strip() for cell in row] for row in top.fetchall()]
+    if not top_rows:
+        raise ExporterError(f"{subject} is empty. It needs a header row with {IMAGE_ID} and {ACQUIRED_AT}.")
+    header_row = max(range(len(top_rows)), key=lambda row: _likeness_to_header(top_rows[row]))
+    header = top_rows[header_row]
+    if len(columns) == 1 and any(re.search("[,;|\t]", cells[0]) for cells in top_rows):
+        raise ExporterError(f"{subject}: its rows cannot be split into cells. Look for a stray or unclosed quote.")
+    layout = match_columns(list(filter(None, header)), fields, subject)
+
+    selected = [
+        f"{_selection(name, columns[header.index(spelling)], 'VARCHAR')} AS {quoted(name)}"
+        for name, spelling in layout.used.items()
+    ]
+    named = max(index for index, cell in enumerate(header) if cell) + 1
+    overflows = f"trim(concat('', {', '.join(['NULL', *columns[named:]])})) != ''"
+    database.execute(f"CREATE TABLE cells AS SELECT {overflows} AS _overflows, {', '.join(selected)} FROM {reader}")
+    filled = " OR ".join(f"trim({quoted(name)}) != ''" for name in layout.used if name != EMBEDDING)
+    database.execute(
+        f"CREATE VIEW source AS SELECT rowid AS _row, * FROM cells WHERE rowid > {header_row} AND ({filled})"
+    )
+    [(overflowing,)] = database.sql("SELECT min(_row) FROM source WHERE _overflows").fetchall()
+    if overflowing is not None:
+        raise ExporterError(
+            f"{subject}, row {overflowing - header_row} of the data: it has more cells than the header. "
+            "Put quotes around a value that holds the separator."
+        )
+    numbers = [name for name in layout.used if fields.get(name) == "number" or name.startswith(PREDICTION_PREFIX)]
+    return layout, _decimal_marks(database, {name: layout.used[name] for name in numbers}, subject)
+
+
+def _likeness_to_header(cells: Sequence[str]) -> tuple[int, int]:
+    required = {name_key(IMAGE_ID), name_key(ACQUIRED_AT)}
+    return len(required.intersection(name_key(cell[:100]) for cell in cells)), sum(cell[:1].isalpha() for cell in cells)
+
+
+def _decimal_marks(database: DuckDBPyConnection, columns: Mapping[str, str], subject: str) -> dict[str, DecimalMark]:
+    """How to read `1,234`: as the column's other numbers show or, where they do not, the file's."""
+    with_comma = " OR ".join(["false", *(f"contains({quoted(name)}, ',')" for name in columns)])
+    if not database.sql(f"SELECT 1 FROM source WHERE {with_comma} LIMIT 1").fetchall():
+        return {}
+    shown: dict[str, set[DecimalMark]] = {}
+    unclear: dict[str, tuple[bool, bool]] = {}
+    for name in columns:
+        [(comma, point, unclear_comma, any_unclear)] = database.execute(
+            f"""SELECT bool_or(NOT unclear AND regexp_full_match(value, ?)),
+                       bool_or(NOT unclear AND regexp_full_match(value, ?)),
+                       bool_or(unclear AND contains(value, ',')), bool_or(unclear)
+                FROM (SELECT trim({quoted(name)}) AS value, regexp_full_match(value, ?) AS unclear FROM source)""",
+            [_DECIMAL[","], _DECIMAL["."], _EITHER_WAY],
+        ).fetchall()
+        evidence: dict[DecimalMark, bool] = {",": comma, ".": point}
+        shown[name] = {mark for mark, seen in evidence.items() if seen}
+        unclear[name] = unclear_comma, any_unclear
+    marks: dict[str, DecimalMark] = {}
+    for name, spelling in columns.items():
+        candidates = shown[name] or set().union(*shown.values())
+        unclear_comma, any_unclear = unclear[name]
+        if len(candidates) == 1:
+            [marks[name]] = candidates
+        elif unclear_comma or (any_unclear and candidates):
+            raise ExporterError(
+                f"{subject}: column {spelling} has a number such as 1,234 or 1.234, whose mark could be for decimals "
+                "or for thousands. Use a decimal point throughout the file, and no thousands separator."
+            )
+    return marks
+
+
+def _selection(name: str, column: str, type_name: str) -> str:
+    is_list = type_name.endswith("]")
+    if name != EMBEDDING:
+        return f"array_to_string({column}::VARCHAR[], chr(92))" if is_list else f"{column}::VARCHAR"
+    if type_name.count("[") != 1 or not type_name.startswith(("FLOAT", "DOUBLE", "DECIMAL")):
+        return f"left({column}::VARCHAR, {VECTOR_TEXT_CUT})"
+    return f"list_slice({column}, 1, {VECTOR_CUT})::{'FLOAT' if type_name.startswith('FLOAT') else 'DOUBLE'}[]"
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"

@@ -1,0 +1,120 @@
+"""A model's source: records by range of days, whatever holds them."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from datetime import date, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from mmc_exporter.config import ModelConfig
+from mmc_exporter.domain.columns import ACQUIRED_AT
+from mmc_exporter.domain.record import Record
+from mmc_exporter.domain.times import EARLIEST_DAY
+from mmc_exporter.errors import ExporterError
+from mmc_exporter.inputs.tables.builder import RecordBuilder
+from mmc_exporter.inputs.tables.table import Table
+
+CHUNK_ROWS = 4000
+MAX_ROWS_A_DAY = 100_000
+_LATEST_DAY = date(9000, 1, 1)
+
+
+@contextmanager
+def open_source(name: str, model: ModelConfig, zone: ZoneInfo) -> Iterator["Source"]:
+    table: Table
+    with _naming(name):
+        # Imported here, so that a site pays for loading only the driver that it uses.
+        if model.source.file is not None:
+            from mmc_exporter.inputs.tables.file import FileTable
+
+            table = FileTable(model.source.file, model.watched_fields, zone)
+        else:
+            from mmc_exporter.inputs.tables.mirror import MirrorTable
+
+            table = MirrorTable(model.source, model.watched_fields, zone)
+    with closing(table):
+        yield Source(name, table, RecordBuilder(table.layout, model.watched_fields, table.decimal_marks), zone)
+
+
+class Source:
+    def __init__(self, name: str, table: Table, builder: RecordBuilder, zone: ZoneInfo) -> None:
+        self.layout = table.layout
+        self.problems: Counter[str] = builder.problems
+        self._name, self._table, self._builder, self._zone = name, table, builder, zone
+        self._mostly_untimed = False
+
+    @property
+    def embedding_length(self) -> int | None:
+        """A vector of another length is missing. Unless set, it is the commonest in the first chunk that has any."""
+        return self._builder.embedding_length
+
+    @embedding_length.setter
+    def embedding_length(self, length: int | None) -> None:
+        self._builder.embedding_length = length
+
+    def read(self, first: date, last: date) -> Iterator[list[Record]]:
+        """The rows of these site days, oldest first, in chunks of whole days. No read is open between chunks."""
+        first, last = max(first, EARLIEST_DAY), min(last, _LATEST_DAY)
+        if first > last:
+            return
+        with _naming(self._name):
+            for start, end in _chunks(self._table.daily_counts(first, last), first, last):
+                if records := self._builder.build(self._table.rows(start, end)):
+                    yield records
+            self._count_bad_times(first, last)
+
+    def oldest_day(self) -> date | None:
+        with _naming(self._name):
+            return self._checked(self._table.oldest_day())
+
+    def newest_day(self, not_after: datetime) -> date | None:
+        with _naming(self._name):
+            return self._checked(self._table.newest_day(not_after))
+
+    def raise_if_mostly_unreadable(self) -> None:
+        with _naming(self._name):
+            self._raise_if_mostly_untimed()
+            self._builder.raise_if_mostly_unreadable()
+
+    def _checked(self, day: date | None) -> date | None:
+        """A source whose times cannot be read must not pass for an empty one."""
+        if day is None:
+            self._count_bad_times(EARLIEST_DAY, _LATEST_DAY)
+            self._raise_if_mostly_untimed()
+        return day
+
+    def _count_bad_times(self, first: date, last: date) -> None:
+        census = self._table.census(first, last, datetime.now(self._zone).date())
+        self._mostly_untimed |= census.mostly_untimed
+        # Every read sees these same rows, so the counts do not add up.
+        self.problems |= Counter(no_time=census.untimed, future_time=census.future)
+
+    def _raise_if_mostly_untimed(self) -> None:
+        if self._mostly_untimed:
+            raise ExporterError(
+                f"column {self.layout.used[ACQUIRED_AT]}: most rows have no usable time. "
+                "Give a timestamp or a date, or text such as 2020-03-10 14:30:00 or 20200310, "
+                "and not a count of days or seconds."
+            )
+
+
+def _chunks(counts: Mapping[date, int], first: date, last: date) -> Iterator[tuple[date, date]]:
+    """Ranges of about CHUNK_ROWS rows. They leave no gap, since the counts may be a day off."""
+    if max(counts.values(), default=0) > MAX_ROWS_A_DAY:
+        raise ExporterError(f"one day has more than {MAX_ROWS_A_DAY:,} rows. Look for a join that repeats them.")
+    size = 0
+    for day, count in sorted(counts.items()):
+        if size and size + count > CHUNK_ROWS and first < day <= last:
+            yield first, day - timedelta(days=1)
+            first, size = day, 0
+        size += count
+    if size:
+        yield first, last
+
+
+@contextmanager
+def _naming(model: str) -> Iterator[None]:
+    try:
+        yield
+    except ExporterError as error:
+        raise type(error)(f"models.{model}.source: {error}") from None

@@ -1,1 +1,0 @@
-"""Metrics, pages, reports and exports."""

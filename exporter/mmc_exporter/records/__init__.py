@@ -1,1 +1,0 @@
-"""The fields, and how a raw value becomes a typed one."""

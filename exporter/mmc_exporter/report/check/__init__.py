@@ -1,0 +1,1 @@
+"""What `check` finds in a source, and what it says of that."""

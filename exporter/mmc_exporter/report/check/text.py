@@ -1,0 +1,134 @@
+"""What `check` tells a new site."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, date, datetime
+
+from mmc_exporter.config import Config, ModelConfig
+from mmc_exporter.domain.columns import ACQUIRED_AT, IMAGE_ID, LABEL_PREFIX
+from mmc_exporter.domain.days import last_ended_day
+from mmc_exporter.errors import ExporterError
+from mmc_exporter.inputs.tables import Layout, open_source
+from mmc_exporter.pipeline.frozen_settings import raise_if_edited
+from mmc_exporter.report.check.survey import Survey, arrival, reference_problem, suggest, take_survey
+from mmc_exporter.store import Store, calibrations
+
+
+def guide(config: Config, name: str) -> Iterator[str]:
+    """The lines about one model. It ends in an error if a pass would."""
+    model, now = config.models[name], datetime.now(UTC)
+    with open_source(name, model, config.timezone) as source:
+        survey = take_survey(source, model, now)
+    yield f"\nModel {name}"
+    ended = last_ended_day(now, config.timezone, model.result_delay_hours)
+    if survey.newest is None:
+        yield "  The source holds no images yet."
+    else:
+        yield f"  The source holds images from {survey.oldest} to {survey.newest}."
+        yield f"  Looked at {survey.images:,} images, of the reference and the latest days."
+        if survey.newest < ended:
+            yield f"  It is {(ended - survey.newest).days:,} days behind, so scores will stop at {survey.newest}."
+    for kind, count in (source.problems + Counter(duplicate_image_id=survey.duplicates)).items():
+        yield f"  Problem rows: {count:,} {kind}"
+    yield from _columns(source.layout, survey, model)
+    yield from _lateness(survey, model, now.astimezone(config.timezone).date())
+    yield from _files(survey, model)
+    yield from _scopes(survey, model)
+
+    store = Store(config.store)
+    if store.exists():
+        with Store.open(config.store).read() as connection:
+            history = calibrations.load(connection, name)
+        if history:
+            raise_if_edited(config, history)
+            latest = history[-1]
+            yield (
+                f"\n  Calibration {latest.id} ({latest.reference_from} to {latest.reference_to}) is frozen. "
+                "Only `mmc-exporter calibrate` changes it."
+            )
+            return
+    if survey.images and not any(n != "model_version" and not n.startswith(LABEL_PREFIX) for n in survey.values):
+        raise ExporterError(f"models.{name}.source: no column has anything to watch. Add fields, outputs or images.")
+    if problem := reference_problem(survey, model, ""):
+        period = model.reference
+        if not any(period.first <= day <= period.last for day in survey.volume[""]):
+            problem = "it is empty" if period.last <= ended else ""
+        if problem:
+            raise ExporterError(f"models.{name}.reference: {period.first} to {period.last} will not do: {problem}.")
+
+
+def _columns(layout: Layout, survey: Survey, model: ModelConfig) -> Iterator[str]:
+    yield "\n  Columns used"
+    shown = {name: name if spelling == name else f"{name} (as {spelling})" for name, spelling in layout.used.items()}
+    width = max(map(len, shown.values()))
+    for name, text in shown.items():
+        if name in (IMAGE_ID, ACQUIRED_AT) or not survey.images:
+            yield f"    {text}"
+        else:
+            unused = "" if survey.values[name] else "  empty, so unused"
+            yield f"    {text:<{width}}  {1 - survey.values[name] / survey.images:6.1%} missing{unused}"
+    if absent := [name for name in model.watched_fields if name not in layout.used]:
+        where = ", unless the files' headers have them" if model.images else ""
+        yield f"  Fields not found, so not watched{where}: {', '.join(absent)}"
+    if ignored := [column for column in layout.ignored if column not in layout.near]:
+        yield f"  Columns ignored, and never read: {', '.join(ignored)}"
+    for column, name in layout.near.items():
+        yield f"  Column {column} is ignored, but looks like {name}. If it is, give it that name."
+    if not layout.findings:
+        yield "  No pred_<finding> column: the model's outputs will not be watched."
+    for finding in [*layout.labelled, *model.operating_points]:
+        if finding not in layout.findings:
+            yield f"  {finding} has labels or an operating point, but there is no column pred_{finding}."
+    if "embedding" not in layout.used and not ("image_path" in layout.used and model.images):
+        yield "  No embedding, and no image_path with `images`: the images' appearance will not be watched."
+
+
+def _lateness(survey: Survey, model: ModelConfig, today: date) -> Iterator[str]:
+    yield ""
+    for what, have in (("Results", survey.results), ("Labels", survey.labels)):
+        found = arrival(survey, have)
+        if found is None:
+            yield f"  {what}: none."
+            continue
+        delay = f"up to {found.late_days} days late" if found.late_days else "no sign of arriving late"
+        yield f"  {what}: on {found.share:.0%} of images; {delay}."
+        # Today is not due yet, whatever the delay.
+        hours = 24 * (found.late_days - (survey.newest == today))
+        if what == "Results" and hours > model.result_delay_hours:
+            yield f"    Set `result_delay_hours: {hours}`, or the model will seem to have stopped answering."
+
+
+def _files(survey: Survey, model: ModelConfig) -> Iterator[str]:
+    if model.images and survey.paths:
+        from mmc_exporter.encoders.files import read_files
+
+        results = read_files(model.images, survey.paths, model.watched_fields, embed=model.images.encoder != "none")
+        outcomes = Counter(result.unreadable or "readable" for result in results)
+        yield f"  Of the latest {len(results)} image files: {', '.join(f'{n} {how}' for how, n in outcomes.items())}."
+        if fields := sorted({name for result in results for name in result.header}):
+            yield f"  Their headers give: {', '.join(fields)}"
+
+
+def _scopes(survey: Survey, model: ModelConfig) -> Iterator[str]:
+    period = model.reference
+    yield f"\n  Reference {period.first} to {period.last}, with windows of {model.window_days} days"
+    for scope in survey.scopes():
+        images = sum(count for day, count in survey.volume[scope].items() if period.first <= day <= period.last)
+        lead = f"    {scope or 'Whole site'}: {images:,} images, and lately {survey.daily_volume(scope):.1f} a day;"
+        problem = reference_problem(survey, model, scope)
+        if problem is None:
+            waiting = survey.newest is None or survey.newest < period.last
+            yield f"{lead} can be calibrated{f' once {period.last} is due' if waiting else ''}."
+            continue
+        yield f"{lead} cannot be calibrated: {problem}."
+        better = suggest(survey, scope, model.window_days, period.first if images else None)
+        if better is None:
+            yield "      It has too few images for any window" + (", but counts in the whole site." if scope else ".")
+            continue
+        when = f", once {better.last} is due" if survey.newest and better.last > survey.newest else ""
+        if scope and better.window_days <= model.window_days:
+            command = f"mmc-exporter calibrate --point-of-care NAME --from {better.first} --to {better.last}"
+            yield f"      It can have a reference of its own{when}: {command}"
+        else:
+            settings = f"`window_days: {better.window_days}`, `reference: {{from: {better.first}, to: {better.last}}}`"
+            yield f"      This would work{when}: {settings}"

@@ -1,0 +1,97 @@
+"""The report's parts that need labels: AUROC over time, and against MMC+."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from mmc_exporter.detectors.performance.measures import AVERAGES, BAND_DEVIATIONS, Measure
+from mmc_exporter.explain.notices import finding_title
+from mmc_exporter.explain.timeline import Timeline
+from mmc_exporter.report.charts import Chart, Line, over_time, scatter
+from mmc_exporter.store import calibrations
+from mmc_exporter.store.calibrations import Calibration
+from mmc_exporter.store.scores import Performance, Score
+
+
+@dataclass(frozen=True)
+class Side:
+    """The days on one side of the alarm level."""
+
+    days: int
+    in_band: float | None  # the share of them with AUROC in its normal range
+    mean: float | None
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    over_time: Chart  # the paper's figure 4
+    against_drift: Chart | None  # figure 5
+    under: Side  # table 3
+    over: Side
+    low_days: int
+    latest: Mapping[str, Measure]  # by measure, on the last day that has an AUROC
+
+
+def findings(timeline: Timeline, rows: Iterable[Performance], history: Sequence[Calibration]) -> list[Finding]:
+    """Each finding that has an AUROC on some day, after the averages."""
+    measured: dict[str, dict[date, dict[str, Measure]]] = {}
+    for row in rows:
+        for measure in row.measures:
+            measured.setdefault(measure.finding, {}).setdefault(row.day, {})[measure.measure] = measure
+    # The reference's own days made the band, so they would flatter the table.
+    later = [s for s in timeline.scores if s.day > calibrations.by_id(history, s.calibration_id).reference_to]
+    return [
+        _finding(name, measured[name], timeline, later)
+        for name in sorted(measured, key=lambda name: (name not in AVERAGES, name))
+        if any("auroc" in day for day in measured[name].values())
+    ]
+
+
+def _finding(
+    name: str, days: Mapping[date, Mapping[str, Measure]], timeline: Timeline, later: Sequence[Score]
+) -> Finding:
+    aurocs = {day: measures["auroc"] for day, measures in days.items() if "auroc" in measures}
+
+    def series(measure: str, figure: str) -> list[float | None]:
+        values = (getattr(days.get(day, {}).get(measure), figure, None) for day in timeline.days)
+        return [value and min(1.0, max(0.0, value)) for value in values]
+
+    lines = [
+        Line("Normal range", "normal", series("auroc", "band_upper"), series("auroc", "band_lower")),
+        Line("Estimated without labels", "faint", series("estimated_auroc", "value")),
+        Line("AUROC", "main", series("auroc", "value")),
+    ]
+    points = list(_points(aurocs, later))
+    under, over = ([p for p in points if ((p[0].mmc_plus or 0) >= p[0].threshold) is side] for side in (False, True))
+    clouds = [
+        (label, style, [(score.mmc_plus or 0, deviations) for score, _, deviations in side])
+        for label, style, side in (("Under the alarm level", "dots", under), ("At or over it", "squares", over))
+    ]
+    label, bands = finding_title(name), (-BAND_DEVIATIONS, BAND_DEVIATIONS)
+    return Finding(
+        name,
+        over_time(f"{label}: AUROC by day.", timeline.days, lines, timeline=timeline),
+        scatter(f"{label}: AUROC against the drift score.", clouds, later[-1].threshold, bands) if points else None,
+        _side(under),
+        _side(over),
+        sum(measure.low for measure in aurocs.values()),
+        days[max(aurocs)],
+    )
+
+
+def _points(aurocs: Mapping[date, Measure], scores: Sequence[Score]) -> Iterator[tuple[Score, float, float]]:
+    """Each day's score, AUROC, and AUROC in standard deviations from the reference's mean."""
+    for score in scores:
+        measure = aurocs.get(score.day)
+        if score.mmc_plus is None or measure is None or measure.band_lower is None or measure.band_upper is None:
+            continue
+        if half := (measure.band_upper - measure.band_lower) / 2:
+            yield score, measure.value, BAND_DEVIATIONS * (measure.value - measure.band_lower - half) / half
+
+
+def _side(points: Sequence[tuple[Score, float, float]]) -> Side:
+    if not points:
+        return Side(0, None, None)
+    inside = sum(abs(deviations) <= BAND_DEVIATIONS for _, _, deviations in points)
+    return Side(len(points), inside / len(points), sum(value for _, value, _ in points) / len(points))

@@ -1,0 +1,131 @@
+"""The report's parts that come from single images: who was imaged, category shares, and data quality."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from itertools import groupby
+
+import numpy as np
+
+from mmc_exporter.detectors.mmc_plus.calibration import ScopeCalibration
+from mmc_exporter.detectors.mmc_plus.components import MISSING_FIELDS, present
+from mmc_exporter.domain.fields import MIN_SHOWN_IMAGES
+from mmc_exporter.domain.images import SCOPE_FIELD, Images
+from mmc_exporter.explain.differences import title
+from mmc_exporter.explain.small_counts import Share, category_counts, count, share_of, shares
+from mmc_exporter.explain.timeline import Timeline
+from mmc_exporter.report.charts import Chart, Line, over_time
+from mmc_exporter.store.image_verdicts import Verdict
+from mmc_exporter.store.windows import MODEL_VERSION
+
+COHORT_FIELDS = ("patient_sex", SCOPE_FIELD, "view_position", "is_stat", "manufacturer_model_name", MODEL_VERSION)
+MOST_VALUES = 6
+STYLES = ("main", "second", "third", "fourth")
+MOST_SHARE_CHARTS = 4
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[tuple[str, Sequence[str]]]
+
+
+def cohort(samples: Mapping[str, Images]) -> Table:
+    """The paper's table 1, with a column for each sample."""
+    parts = list(samples.values())
+    rows = [("Images", [count(len(images)) for images in parts])]
+    ages = [age[~np.isnan(age)] for age in (images.number("patient_age") for images in parts)]
+    if any(map(len, ages)):
+        cells = [f"{age.mean():.1f} ± {age.std():.1f}" if len(age) >= MIN_SHOWN_IMAGES else "–" for age in ages]
+        rows.append(("Age (mean ± standard deviation)", cells))
+    for name in COHORT_FIELDS:
+        if any(images.spellings.get(name) for images in parts):
+            counts = category_counts(name, parts)
+            columns, label = (
+                [shares(column) for column in counts],
+                "Point of care" if name == SCOPE_FIELD else title(name),
+            )
+            for value in list(counts[0])[:MOST_VALUES]:
+                rows.append((f"{label}: {value}", [_cell(column.get(value)) for column in columns]))
+    return Table(list(samples), rows)
+
+
+def _cell(share: Share | None) -> str:
+    return str(share or "–")
+
+
+def _runs(days: Sequence[date]) -> list[list[date]]:
+    """Months or, in a short period, weeks. They do not overlap, so no two can be subtracted."""
+    if len(days) > 120:
+        runs = [list(run) for _, run in groupby(days, lambda day: (day.year, day.month))]
+    else:
+        runs = [list(days[start : start + 7]) for start in range(0, len(days), 7)]
+    # A few days at either end would be mostly noise.
+    if len(runs) > 1 and len(runs[-1]) < 7:
+        runs[-2:] = [runs[-2] + runs[-1]]
+    if len(runs) > 1 and len(runs[0]) < 7:
+        runs[:2] = [runs[0] + runs[1]]
+    return runs
+
+
+def _during(images: Images, days: Sequence[date]) -> Images:
+    return images.window(days[-1].toordinal(), len(days))
+
+
+def share_charts(images: Images, timeline: Timeline, scope: ScopeCalibration, moved: Sequence[str]) -> dict[str, Chart]:
+    """The paper's figure 7: the commonest values of the categories that moved most, or else of those that vary."""
+    fields = {n.component.name: n.component for n in scope.norms if n.component.kind == "category"}
+    varying = [name for name, component in fields.items() if not component.constant]
+    names = [name for name in dict.fromkeys([*moved, *varying]) if name in fields and name != MISSING_FIELDS]
+    runs, charts = _runs(timeline.days), {}
+    for name in names[:MOST_SHARE_CHARTS]:
+        counts = category_counts(name, [_during(images, run) for run in runs])
+        by_day = [found for run, found in zip(runs, map(shares, counts), strict=True) for _ in run]
+        peaks = {value: max(found[value].percent for found in by_day if found) for value in counts[0] if any(by_day)}
+        shown = sorted(peaks, key=lambda value: -peaks[value])
+        lines = [
+            Line(value, style, [_drawn(found.get(value)) for found in by_day])
+            for value, style in zip(shown, STYLES, strict=False)
+        ]
+        if lines:
+            label = f"The shares of the values of {name}."
+            charts[name] = over_time(label, timeline.days, lines, include=[0], unit="%", timeline=timeline)
+    return charts
+
+
+def _drawn(share: Share | None) -> float | None:
+    """A small group's bound may be far above its share, so it is left as a gap."""
+    return None if share is None or (share.bound == "under" and share.percent > 1) else share.percent
+
+
+def quality(images: Images, verdicts: Iterable[Verdict], days: Sequence[date]) -> Table:
+    """By month or week, the shares that had no result, had labels, were rejected and could not be read."""
+    judged = Counter((verdict.day, verdict.verdict) for verdict in verdicts)
+    table = {}
+    for run in _runs(days):
+        part = _during(images, run)
+        labelled = np.isfinite(part.truths(tuple(part.labels))).sum(axis=1) > 0
+        outcomes = shares(
+            {kind: sum(judged[day, kind] for day in run) for kind in ("accepted", "rejected", "unreadable")}
+        )
+        table[f"{run[0]} to {run[-1]}"] = {
+            "No result from the model": share_of(~part.has_result()) if images.predictions else None,
+            "Labelled": share_of(labelled) if images.labels else None,
+            "Rejected as unlike the reference": outcomes.get("rejected"),
+            "Unreadable": outcomes.get("unreadable"),
+        }
+    columns = [name for name in next(iter(table.values())) if any(row[name] for row in table.values())]
+    return Table(columns, [(name, [_cell(row[column]) for column in columns]) for name, row in table.items()])
+
+
+def gaps(scope: ScopeCalibration, reference: Images, period: Images) -> Table:
+    """The fields that some images lack."""
+
+    def rows() -> Iterator[tuple[str, list[str]]]:
+        for component in (norm.component for norm in scope.norms if norm.component.name != MISSING_FIELDS):
+            lacking = [~present(component, images) for images in (reference, period)]
+            if any(which.any() for which in lacking):
+                yield title(component.name), [_cell(share_of(which)) for which in lacking]
+
+    return Table(["Missing in the reference", "Missing in this period"], list(rows()))

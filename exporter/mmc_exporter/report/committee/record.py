@@ -1,0 +1,102 @@
+"""The report's extract of the audit trail."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from itertools import pairwise
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from sqlalchemy import Connection
+
+from mmc_exporter.explain.timeline import Timeline
+from mmc_exporter.store import trail
+from mmc_exporter.store.trail import Event
+
+
+@dataclass(frozen=True)
+class Crossing:
+    event: Event
+    superseded: str | None  # what a later revision of that day's score says instead
+
+
+@dataclass(frozen=True)
+class Entry:
+    event: int
+    recorded_at: datetime
+    kind: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Record:
+    crossings: Sequence[Crossing]
+    entries: Sequence[Entry]
+    passes: int
+    failed_passes: int
+    rescored_days: int
+
+    @property
+    def superseded_alarms(self) -> list[Crossing]:
+        return [
+            crossing for crossing in self.crossings if crossing.superseded and crossing.event.kind == "drift_opened"
+        ]
+
+
+def read_record(
+    connection: Connection, model: str, lines: Mapping[str, Timeline], zone: ZoneInfo, as_of: datetime | None
+) -> Record:
+    """The period's crossings, and all that was done or decided since it began: a review comes after its days."""
+    first, last = lines[""].first, lines[""].last
+    kinds: list[trail.Kind] = ["drift_opened", "drift_closed", "rescored", "pass", "note", "config", "pruned"]
+    events = list(trail.read(connection, model, kinds, as_of))
+    dated = [e for e in events if "day" in e.details and first <= date.fromisoformat(e.details["day"]) <= last]
+    since = {event.id for event in events if event.recorded_at.astimezone(zone).date() >= first}
+    passes = [event for event in events if event.kind == "pass" and event.id in since]
+    crossings = [_crossing(event, lines) for event in dated if event.kind != "rescored"]
+    return Record(
+        sorted(crossings, key=lambda crossing: (crossing.event.details["day"], crossing.event.id)),
+        sorted((entry for entry in _entries(events) if entry.event in since), key=lambda entry: entry.event),
+        len(passes),
+        sum(bool(event.details["error"]) for event in passes),
+        len({event.details["day"] for event in dated if event.kind == "rescored"}),
+    )
+
+
+def _crossing(event: Event, lines: Mapping[str, Timeline]) -> Crossing:
+    facts = event.details
+    scores = lines[facts["point_of_care"]].scores
+    now = next(score for score in scores if str(score.day) == facts["day"])
+    if f"drift_{now.crossing}" == event.kind:
+        return Crossing(event, None)
+    reading = "no score" if now.mmc_plus is None else f"{now.mmc_plus:.1f}"
+    why = (
+        "its images changed"
+        if now.calibration_id == facts["calibration_id"]
+        else f"under calibration {now.calibration_id}"
+    )
+    return Crossing(event, f"the day was scored again ({why}) and now has {reading}")
+
+
+def _entries(events: Sequence[Event]) -> Iterator[Entry]:
+    """In the report's own words, since the trail's hold counts of images."""
+    for event in events:
+        if event.kind == "note":
+            yield Entry(event.id, event.recorded_at, "Note", f"{event.actor}: {event.details['text']}")
+    if pruned := [event for event in events if event.kind == "pruned"]:
+        event = pruned[-1]
+        yield Entry(event.id, event.recorded_at, "Pruning", f"Images before {event.details['before']} are deleted.")
+    for before, event in pairwise(event for event in events if event.kind == "config"):
+        changed = ", ".join(_differences(before.details, event.details)).replace(f"models.{event.model}.", "")
+        yield Entry(event.id, event.recorded_at, "Settings", f"Changed: {changed}.")
+
+
+def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    """Values are shown only for numbers: a source's address is not for a committee's papers."""
+    for name in sorted(old.keys() | new.keys()):
+        before, after = old.get(name), new.get(name)
+        if isinstance(before, dict) and isinstance(after, dict):
+            yield from (f"{name}.{inner}" for inner in _differences(before, after))
+        elif before != after:
+            numbers = isinstance(before, int | float) and isinstance(after, int | float)
+            yield f"{name} {before:g} → {after:g}" if numbers else name

@@ -1,0 +1,135 @@
+"""A chapter's findings as answers to the questions that a committee asks."""
+
+from collections.abc import Iterator
+
+from mmc_exporter.detectors.performance.measures import AVERAGES
+from mmc_exporter.explain.notices import finding_title, listed
+from mmc_exporter.pipeline.freezing import CONFIG_ACTOR
+from mmc_exporter.report.committee.chapter import Chapter
+
+BRIEF_DAYS = 7
+
+
+def answers(chapter: Chapter) -> dict[str, str]:
+    questions = {
+        "Did the images drift?": _drift,
+        "What changed?": _change,
+        "Did accuracy suffer?": _accuracy,
+        "For some patients more?": _subgroups,
+        "Did the model keep working?": _working,
+        "What was done?": _actions,
+        "What is left to decide?": _open_questions,
+    }
+    return {question: text for question, answer in questions.items() if (text := " ".join(answer(chapter)))}
+
+
+def _some(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
+def _drift(chapter: Chapter) -> Iterator[str]:
+    scores, peak = chapter.site.scores, chapter.peak
+    if episodes := chapter.site.episodes():
+        days = sum(score.drift_active for score in scores)
+        yield f"Yes. The whole site was in drift on {days:,} of {_some(len(scores), 'day')}, from {episodes[0].since}."
+    elif peak.mmc_plus is not None:
+        yield "Not across the whole site." if chapter.episodes or chapter.record.superseded_alarms else "No."
+    if peak.mmc_plus is not None:
+        yield f"The score peaked at {peak.mmc_plus:.1f} on {peak.day}; the alarm level is {peak.threshold:g}."
+    if places := list(dict.fromkeys(found.point_of_care for _, found in chapter.episodes if found.point_of_care)):
+        yield f"Of the points of care, {listed(places)} drifted."
+    if superseded := chapter.record.superseded_alarms:
+        days_raised = listed(sorted({crossing.event.details["day"] for crossing in superseded}))
+        yield f"An alarm was also raised on {days_raised}, and superseded by new scores: see the record."
+    if unscored := sum(score.mmc_plus is None for score in scores):
+        yield f"The whole site had no score on {_some(unscored, 'day')}."
+
+
+def _change(chapter: Chapter) -> Iterator[str]:
+    found = max((found for _, found in chapter.episodes), key=lambda found: found.mmc_plus or 0, default=None)
+    found = chapter.peak if chapter.peak.drift_since else found
+    if found and found.moved:
+        yield f"From the reference to the peak{f' in {found.point_of_care}' if found.point_of_care else ''}:"
+        yield from (f"\n• {movement.title}: {movement.change}" for movement in found.moved[:3])
+        yield "\n"
+        if found.onset:
+            yield f"It began {found.onset}."
+        if found.origin:
+            yield found.origin.text
+
+
+def _accuracy(chapter: Chapter) -> Iterator[str]:
+    if not chapter.findings:
+        yield "Unknown. The period has no labels, or too few, so the parts on accuracy are left out."
+        return
+    low = sorted((f for f in chapter.findings if f.low_days), key=lambda f: -f.low_days)
+    if named := [f for f in low if f.name not in AVERAGES] or low:
+        days = [f"{finding_title(f.name).lower()} ({_some(f.low_days, 'day')})" for f in named]
+        verdict = "Yes." if low[0].low_days > BRIEF_DAYS else "Briefly."
+        yield f"{verdict} Accuracy (AUROC) was clearly under its normal range for {listed(days)}."
+    elif any(f.latest["auroc"].band_lower is not None for f in chapter.findings):
+        yield "Across the whole site, accuracy (AUROC) was never clearly under its normal range, for any finding."
+    else:
+        yield "Unknown. Accuracy (AUROC) was measured, but the reference has too few labels to say what is normal."
+    local = [w for w in chapter.warned if w.point_of_care and w.notice.kind == "auroc_low"]
+    if places := [f"{warned.point_of_care} ({_some(warned.days, 'day')})" for warned in local]:
+        yield f"Some findings were clearly low in {listed(places)}."
+    mean = next((finding for finding in chapter.findings if finding.name == "macro"), None)
+    if mean and mean.under.days and mean.over.days:
+        yield (
+            f"The findings' mean AUROC was {mean.under.mean:.2f} under the alarm level and {mean.over.mean:.2f} over "
+            f"it (1 is perfect, 0.5 is guessing), and in its normal range on {mean.under.in_band:.0%} and "
+            f"{mean.over.in_band:.0%} of those days."
+        )
+
+
+def _subgroups(chapter: Chapter) -> Iterator[str]:
+    table = chapter.images.subgroups if chapter.images else {}
+    if len(table) < 2:
+        return
+    lower = {
+        group: [finding_title(name).lower() for name, cell in cells.items() if cell and cell.lower_than_rest]
+        for group, cells in table.items()
+    }
+    if named := [f"{group}: {listed(names)}." for group, names in lower.items() if names]:
+        yield "Accuracy was clearly lower in some groups than for the other patients."
+        yield from named
+    else:
+        yield "No group by sex or age had clearly lower accuracy than the other patients."
+
+
+def _working(chapter: Chapter) -> Iterator[str]:
+    faults = [warned for warned in chapter.warned if warned.notice.level == "critical"]
+    for warned in faults:
+        what = (
+            "gave the same answer to image after image"
+            if warned.notice.kind == "stuck"
+            else "left many images unanswered"
+        )
+        yield f"{'No. ' if warned is faults[0] else ''}It {what} on {_some(warned.days, 'day')}, from {warned.first}."
+    if not faults and "predictions" in chapter.groups:
+        yield "Yes. It was never found stuck or silent."
+    if changes := [str(mark.day) for mark in chapter.site.marks if mark.sign == "V"]:
+        yield f"Its version changed on {listed(changes)}."
+
+
+def _actions(chapter: Chapter) -> Iterator[str]:
+    later = [c for c in chapter.calibrations if c.effective_from >= chapter.site.first and c.made_by != CONFIG_ACTOR]
+    for c in later:
+        yield f"{c.made_by} recalibrated {c.point_of_care or 'the whole site'} from {c.effective_from}: “{c.reason}”."
+    if notes := [entry for entry in chapter.record.entries if entry.kind == "Note"]:
+        yield f"The record has {_some(len(notes), 'note')}, and the latest reads “{notes[-1].text}”."
+    if not later and not notes:
+        yield "No review or recalibration is on record."
+
+
+def _open_questions(chapter: Chapter) -> Iterator[str]:
+    if drifting := [name or "the whole site" for name, found in chapter.final.items() if found.drift_since]:
+        yield (
+            f"On {chapter.site.last} drift was still open in {listed(drifting)}. Decide whether the model stays in use "
+            "there, and whether to correct the cause or to accept the new images as normal by recalibrating."
+        )
+    if any(notice.level == "critical" for notice in chapter.final[""].warnings):
+        yield "The model was not working on the last day. Decide how its readers work without it."
+    if blind := [name for name, found in chapter.final.items() if name and found.mmc_plus is None]:
+        yield f"On the last day {listed(blind)} had no score, and counted only in the whole site."

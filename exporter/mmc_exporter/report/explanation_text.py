@@ -1,0 +1,67 @@
+"""An explanation as text for a terminal, and as JSON."""
+
+import json
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+from mmc_exporter.domain.fields import MIN_SHOWN_IMAGES
+from mmc_exporter.explain.explanation import Explanation
+
+WIDTH = 110
+MOST_DESCRIBED = 8
+
+
+def as_json(explanations: Sequence[Explanation]) -> str:
+    """A list, with one object for each model."""
+    objects = []
+    for found in explanations:
+        components = [asdict(m) | {"change": m.change, "within": dict(m.within)} for m in found.components]
+        objects.append(asdict(found) | {"components": components, "next_steps": found.next_steps})
+    return json.dumps(objects, indent=2, ensure_ascii=False, default=str)
+
+
+def as_text(found: Explanation) -> str:
+    return "\n".join(_lines(found))
+
+
+def _item(lead: str, text: str) -> str:
+    return textwrap.fill(text, WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead), break_on_hyphens=False)
+
+
+def _lines(found: Explanation) -> Iterator[str]:
+    images = f"fewer than {MIN_SHOWN_IMAGES}" if found.images is None else f"{found.images:,}"
+    yield f"{found.model}, {found.point_of_care or 'whole site'}, {found.day}"
+    yield _item("", found.state.text)
+    yield (
+        f"Window: {images} images since {found.window_from}. "
+        f"Reference: {found.reference_from} to {found.reference_to} (calibration {found.calibration_id})."
+    )
+    if found.warnings:
+        yield "\nWarnings"
+        yield from (_item("  - ", notice.text) for notice in found.warnings)
+    if found.components:
+        yield "\nWhat changed, from the reference to the window"
+        for rank, movement in enumerate(found.moved[:MOST_DESCRIBED], 1):
+            aside = " (this follows from the mix of points of care)" if movement.follows_mix else ""
+            yield _item(f"  {rank}. ", f"{movement.component}: {movement.change}{aside}")
+        if len(found.moved) > MOST_DESCRIBED:
+            yield _item("  Less so: ", ", ".join(movement.component for movement in found.moved[MOST_DESCRIBED:]))
+        if not found.moved:
+            yield "  Nothing stands out."
+    if found.unavailable:
+        yield _item("  ", found.unavailable)
+    if found.origin:
+        yield "\nWhere\n" + _item("  ", found.origin.text)
+    if found.onset:
+        yield f"\nSince when\n  The change in {found.moved[0].component} began {found.onset}."
+    if found.next_steps:
+        yield "\nWhat to do"
+        yield from (_item(f"  {number}. ", step) for number, step in enumerate(found.next_steps, 1))
+    if found.components:
+        width = max(len(name) for name in ("Component", *(m.component for m in found.components)))
+        yield f"\n{'Component':<{width + 2}}  {'z':>7}  {'adds to MMC+':>12}"
+        for m in found.components:
+            figures = "no value" if m.score is None else f"{m.score:z7.1f}  {m.contribution:z12.2f}"
+            yield f"  {m.component:<{width}}  {figures}"
+        yield "z is the distance from the reference, in units of its ordinary ups and downs."

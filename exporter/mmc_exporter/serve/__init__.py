@@ -1,0 +1,1 @@
+"""The daemon: its schedule, HTTP server, metrics and pages."""

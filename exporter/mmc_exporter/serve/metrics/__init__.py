@@ -1,0 +1,25 @@
+"""The Prometheus metrics. Each file declares one group of them, and says what their values are."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from mmc_exporter.serve.metrics import answers, components, drift, health, images, performance
+from mmc_exporter.serve.metrics.metric import Sample, render
+from mmc_exporter.serve.snapshot import Snapshot
+from mmc_exporter.store.status import DayStatus, ModelStatus
+
+
+def day_samples(status: DayStatus) -> Iterator[Sample]:
+    """Every series that describes one day: the same in a scrape and in a backfill."""
+    for group in (drift, components, answers, images, performance):
+        yield from group.samples(status)
+
+
+def results_text(models: Iterable[ModelStatus]) -> bytes:
+    """The many series that change only with a pass."""
+    each = (day_samples(model.latest) if model.latest else drift.collecting_samples(model) for model in models)
+    return render(chain.from_iterable(each))
+
+
+def health_text(snapshot: Snapshot) -> bytes:
+    return render(health.samples(snapshot))

@@ -1,0 +1,28 @@
+"""Whether the monitored model still answers, and which version does."""
+
+from collections.abc import Iterator
+
+from mmc_exporter.serve.metrics.metric import Metric, Sample
+from mmc_exporter.store.status import DayStatus
+
+MISSING_RATIO = Metric("mmc_results_missing_ratio", "The share of the last week's images that have no result.")
+USUAL_RATIO = Metric("mmc_results_missing_reference_ratio", "The share of the reference's images that had no result.")
+MISSING = Metric("mmc_results_missing", "1 if far more images lack a result than in the reference.")
+STUCK = Metric("mmc_results_stuck", "1 if the outputs have not varied for longer than chance allows.")
+VERSION = Metric("mmc_model_version_info", "The model_version of the latest day.")
+VERSION_CHANGED = Metric("mmc_model_version_changed", "1 if that version is not one that the reference ended with.")
+NEW_FINDING = Metric("mmc_unused_finding_info", "Each finding that the model answers but the reference lacked.")
+
+
+def samples(status: DayStatus) -> Iterator[Sample]:
+    model, checks = {"model": status.model}, status.site.checks
+    if missing := checks.results_missing:
+        yield MISSING_RATIO, model, missing.recent
+        yield USUAL_RATIO, model, missing.reference
+        yield MISSING, model, missing.high
+    yield STUCK, model, checks.stuck
+    if status.site.model_version:
+        yield VERSION, {**model, "model_version": status.site.model_version}, 1
+    yield VERSION_CHANGED, model, checks.version_changed
+    for finding in checks.new_findings:
+        yield NEW_FINDING, {**model, "finding": finding}, 1

@@ -1,6 +1,0 @@
-"""Rows from a SQL mirror or a file, as typed records."""
-
-from mmc_exporter.sources.layout import Layout
-from mmc_exporter.sources.source import Source, open_source
-
-__all__ = ["Layout", "Source", "open_source"]
