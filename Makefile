@@ -51,12 +51,11 @@ test-full: servers lint
 benchmark: servers install
 	$(BIN)/python -m benchmarks
 
-# The figures of docs/detection.md. The peers get a virtualenv of their own, and need Python 3.11.
+# The figures of docs/evidence/detection.md. The peers get a virtualenv of their own, and need Python 3.11.
 PEERS := .detection_cache/peers
 
 detection: install $(PEERS)/installed
-	$(BIN)/mmc-exporter run --config.file benchmarks/detection/nih.yml
-	$(BIN)/python -m benchmarks.detection --peers $(PEERS)/bin/python --nih benchmarks/detection/nih.yml
+	$(BIN)/python -m benchmarks.detection --peers $(PEERS)/bin/python --nih
 	$(BIN)/python -m benchmarks.estimated_auroc
 
 $(PEERS)/installed: benchmarks/detection/peers.lock

@@ -35,7 +35,7 @@ inhibit_rules:
   # What is true of the whole site is not said again for each point of care.
   - source_matchers: [service="mmc-exporter", scope="overall"]
     target_matchers: [service="mmc-exporter", scope="point_of_care"]
-    equal: [alertname, model, component, finding]
+    equal: [alertname, model, component, finding, subject]
   - source_matchers: [alertname=~"MMCResultsMissing|MMCResultsStuck"]
     target_matchers: [alertname=~"MMCComponentHasNoValue|MMCComponentDrifted", group="predictions"]
     equal: [model]

@@ -8,8 +8,8 @@ import numpy as np
 
 from benchmarks.detection.streams import nih
 from benchmarks.detection.tables import table
-from mmc_exporter.detectors.mmc_plus.components import findings_of
-from mmc_exporter.detectors.performance.measures import AVERAGES, fit_baseline, measure_window
+from mmc_exporter.detectors.performance.measures import AVERAGES, fit_bands, measure_window
+from mmc_exporter.domain.outputs import outputs_of
 
 WINDOW_DAYS = 30
 
@@ -20,13 +20,13 @@ def errors(data: Path) -> dict[tuple[str, str], tuple[float, float]]:
     Each day's window lies wholly after the reference and on one side of the shift.
     """
     before, after = nih(data)
-    baseline = fit_baseline(before.reference, findings_of(before.reference), {}, [], WINDOW_DAYS)
-    usual = {m.finding: m.value for m in measure_window(before.reference, baseline) if m.measure == "auroc"}
+    bands = fit_bands(before.reference, outputs_of(before.reference, before.reference.findings(), {}), [], WINDOW_DAYS)
+    usual = {m.finding: m.value for m in measure_window(before.reference, bands) if m.measure == "auroc"}
     found = {}
     for period, stream in {"before the shift": before, "after the shift": after}.items():
         gaps = defaultdict(list)
         for day in stream.watched[WINDOW_DAYS - 1 :]:
-            measures = measure_window(stream.images.window(day, WINDOW_DAYS), baseline)
+            measures = measure_window(stream.images.window(day, WINDOW_DAYS), bands)
             estimates = {m.finding: m.value for m in measures if m.measure == "estimated_auroc"}
             for m in measures:
                 if m.measure == "auroc" and m.finding in estimates:

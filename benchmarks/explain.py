@@ -14,19 +14,21 @@ from datetime import date
 import numpy as np
 import pyarrow as pa
 
-from mmc_exporter.demo.hospital import REFERENCE_DAYS, Site, simulate
+from benchmarks.storeless import as_images, run_here
+from mmc_exporter.demo.hospital import REFERENCE_DAYS, SimulatedSite, simulate
 from mmc_exporter.demo.incidents import CAUSES, POINTS_OF_CARE, Incident
 from mmc_exporter.detectors.mmc_plus.calibration import Method, calibrate
-from mmc_exporter.detectors.mmc_plus.distances import run_here
-from mmc_exporter.detectors.mmc_plus.score import Request, score_windows
-from mmc_exporter.domain.fields import STANDARD_FIELDS
-from mmc_exporter.domain.images import MISSING, SCOPE_FIELD, WHOLE_SITE, Images, code_of
-from mmc_exporter.explain.ranking import MOSTLY, movements, signal_of
+from mmc_exporter.detectors.mmc_plus.score import ScopeWindows, score_windows
+from mmc_exporter.domain.columns import POINT_OF_CARE
+from mmc_exporter.domain.fields import STANDARD_FIELDS, kinds_of
+from mmc_exporter.domain.images import Images
+from mmc_exporter.domain.scope import WHOLE_SITE
+from mmc_exporter.explain.ranking import MOSTLY, likeness_of, rank_components
 from mmc_exporter.explain.statistics.onset import from_images
 
 FIRST_DAY = date(2024, 9, 30)
 START = REFERENCE_DAYS + 30
-METHOD = Method(STANDARD_FIELDS, draws=5)
+METHOD = Method(kinds_of(STANDARD_FIELDS), draws=5)
 
 
 @dataclass(frozen=True)
@@ -43,37 +45,8 @@ class Result:
         return self.first in CAUSES[self.incident.kind]
 
 
-def as_images(site: Site) -> Images:
-    """A simulated site's rows as the method's columns, without a store in between."""
-    table = pa.concat_tables(simulate(site))
-
-    def floats(name: str) -> np.ndarray:
-        return table[name].cast(pa.float64()).to_numpy()
-
-    def prefixed(prefix: str) -> dict[str, np.ndarray]:
-        return {
-            n.removeprefix(prefix): floats(n).astype(np.float32) for n in table.column_names if n.startswith(prefix)
-        }
-
-    codes, spellings = {}, {}
-    for name in ("model_version", *(name for name, kind in STANDARD_FIELDS.items() if kind == "category")):
-        values = table[name].to_pylist()
-        known = {value: MISSING if value is None else code_of(str(value)) for value in set(values)}
-        codes[name] = np.array([known[value] for value in values], np.uint64)
-        spellings[name] = {code: str(value) for value, code in known.items()}
-    return Images(
-        keys=np.array([code_of(image) for image in table["image_id"].to_pylist()], np.uint64),
-        days=np.array([moment.toordinal() for moment in table["acquired_at"].to_pylist()]),
-        versions=codes.pop("model_version"),
-        categories=codes,
-        numbers={name: floats(name) for name, kind in STANDARD_FIELDS.items() if kind == "number"},
-        predictions=prefixed("pred_"),
-        labels=prefixed("label_"),
-        unreadable=np.zeros(len(table), bool),
-        embedding_rows=np.arange(len(table)),
-        embeddings=table["embedding"].combine_chunks().flatten().to_numpy().reshape(len(table), -1).copy(),
-        spellings=spellings,
-    )
+def simulated(site: SimulatedSite) -> Images:
+    return as_images(pa.concat_tables(simulate(site)))
 
 
 def incidents(random: np.random.Generator) -> Iterator[tuple[Incident, int]]:
@@ -90,23 +63,28 @@ def incidents(random: np.random.Generator) -> Iterator[tuple[Incident, int]]:
 
 
 def trial(seed: int, images_per_day: float = 30, method: Method = METHOD) -> Iterator[Result]:
-    site = Site(FIRST_DAY, REFERENCE_DAYS, images_per_day, dimensions=16, seed=seed, seasons=1)
+    site = SimulatedSite(
+        first_day=FIRST_DAY, days=REFERENCE_DAYS, images_per_day=images_per_day, dimensions=16, seed=seed, seasons=1
+    )
     first = FIRST_DAY.toordinal()
-    reference = as_images(site)
+    reference = simulated(site)
     scope = calibrate(reference, first, first + REFERENCE_DAYS - 1, [WHOLE_SITE], method, run_here)[WHOLE_SITE]
     for incident, after in incidents(np.random.default_rng(seed)):
         day = first + START + after - 1
-        images = as_images(replace(site, days=START + after, incidents=(incident,)))
+        images = simulated(replace(site, days=START + after, incidents=(incident,)))
         window = images.window(day, method.window_days)
-        score = score_windows([Request(WHOLE_SITE, scope, method, reference, window, [day])], run_here)[0][day]
-        lead = movements(score.components, scope.norms, (reference, window))[0]
+        wanted = ScopeWindows(
+            scope=WHOLE_SITE, calibration=scope, method=method, reference=reference, images=window, days=[day]
+        )
+        score = score_windows([wanted], run_here)[0][day]
+        lead = rank_components(score.components, scope.components, (reference, window))[0]
         days_off = None
-        if signal := signal_of(next(n for n in scope.norms if n.component.name == lead.component), reference, window):
+        if likeness := likeness_of(scope.component(lead.component), reference, window):
             rows = images.window(day, after + method.window_days)
-            which, signals = signal.of(rows)
-            start = from_images(rows.days[which], signals, float(signal.of(reference)[1].mean()))
+            which, likenesses = likeness.of(rows)
+            start = from_images(rows.days[which], likenesses, float(likeness.of(reference)[1].mean()))
             days_off = start and start.day - first - START
-        mixed = lead.component == SCOPE_FIELD or (lead.mix or 0) >= MOSTLY
+        mixed = lead.component == POINT_OF_CARE or (lead.mix or 0) >= MOSTLY
         yield Result(
             incident,
             lead.component if lead.moved else None,

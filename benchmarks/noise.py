@@ -15,6 +15,7 @@ from PIL import Image
 
 from benchmarks.noise_kinds import Measures, baseline, embed
 from mmc_exporter.encoders import selection, vision_model
+from mmc_exporter.inputs.pixels import pictures
 
 ENCODER = "facebook/dinov2-small"
 SPLITS = 20

@@ -103,7 +103,7 @@ def _running(server, folder, *command):
         process.wait(60)
 
 
-def prometheus(folder, exporter=None, alertmanager=None, interval="500ms"):
+def prometheus(folder, exporter=None, alertmanager=None, interval="500ms", more_rules=""):
     """Scrapes the exporter at that URL, if there is one. Its blocks are in `folder / "data"`, and are kept for good."""
     shutil.copytree(ALERTING, folder, dirs_exist_ok=True)
     config = yaml.safe_load((folder / "prometheus.yml").read_text())
@@ -113,6 +113,8 @@ def prometheus(folder, exporter=None, alertmanager=None, interval="500ms"):
         [alertmanager.address] if alertmanager else []
     )
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
+    with (folder / "rules/models.yml").open("a") as rules:
+        rules.write(more_rules)
     for rules in folder.glob("rules/*.yml"):
         rules.write_text(
             re.sub(r"(interval: 1m|for: 30m)", lambda key: f"{key[0].split()[0]} {interval}", rules.read_text())

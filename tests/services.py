@@ -14,7 +14,7 @@ from pathlib import Path
 import psycopg
 from psycopg import sql
 
-from mmc_exporter.domain.fields import STANDARD_FIELDS
+from mmc_exporter.domain.fields import field_named
 
 MEMORY = Path("/dev/shm")  # making and deleting many databases is slow on a disk
 
@@ -128,7 +128,7 @@ def load_csv(url, table, path, types=None):
 
 
 def _usual_type(name):
-    if name.startswith("pred_") or STANDARD_FIELDS.get(name) == "number":
+    if name.startswith("pred_") or field_named(name).kind == "number":
         return "double precision"
     return "smallint" if name.startswith("label_") else "timestamp" if name == "acquired_at" else "text"
 

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 
 from mmc_exporter.cli import main
 from mmc_exporter.pipeline.catch_up import catch_up
-from mmc_exporter.pipeline.ingest import Reach
+from mmc_exporter.pipeline.job import PassOptions
 from mmc_exporter.report.exports import write_csv
 from mmc_exporter.serve.metrics import health_text, results_text
 from mmc_exporter.serve.snapshot import Snapshot
@@ -54,6 +54,12 @@ def make_rows(days, per_day=14, *, start=0, seed=0, shifted=False, dimensions=0)
     return rows
 
 
+def during(rows, days, **values):
+    """The rows, with these values on the days with these indices."""
+    dates = {str(day(index)) for index in days}
+    return [row | values if row["acquired_at"][:10] in dates else row for row in rows]
+
+
 class SmallSite(Site):
     def __init__(self, folder, rows, store="mmc.db", **settings):
         super().__init__(folder)
@@ -71,7 +77,7 @@ class SmallSite(Site):
     def attempt(self, today=None, hour=7, **reach):
         """A pass at this hour of the day with that index, or now."""
         now = None if today is None else datetime.combine(day(today), datetime.min.time(), ZONE).replace(hour=hour)
-        return catch_up(self.config, "m", Reach(**reach), now)
+        return catch_up(self.config, "m", PassOptions(**reach), now)
 
     def catch_up(self, today=None, **options):
         outcome = self.attempt(today, **options)
@@ -106,14 +112,27 @@ class SmallSite(Site):
             for row in self.table(scope=scope)
         }
 
+    def alerts(self, name=None, as_of=None):
+        """Episodes as (alert, point of care, subject, opened, closed, why), with days as indices."""
+
+        def index(text):
+            return (date.fromisoformat(text) - FIRST_DAY).days if text else None
+
+        return [
+            (r["alert"], r["point_of_care"], r["subject"], index(r["opened"]), index(r["closed"]), r["closed_because"])
+            for r in self.table("alerts", None, as_of)
+            if name in (None, r["alert"])
+        ]
+
     def events(self, *kinds):
         with self.store.read() as connection:
             return list(trail.read(connection, kinds=kinds))
 
-    def metrics(self):
+    def metrics(self, now=None):
         with self.store.read() as connection:
             status = model_status(connection, self.config, "m")
-            return (results_text([status]) + health_text(Snapshot((status,), trail.head(connection), True))).decode()
+            snapshot = Snapshot(models=(status,), head=trail.head(connection), store_up=True)
+            return (results_text([status]) + health_text(snapshot, now or datetime.now(ZONE))).decode()
 
     def metric(self, name, **labels):
         return value_in(self.metrics(), name, **labels)

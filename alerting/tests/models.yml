@@ -105,15 +105,13 @@ tests:
               dashboard: mmc-overview
               runbook_url: /user/mmc-runbooks.html#mmcresultsstuck
 
-  - name: The outlook warns only where drift is not open yet
+  - name: The outlook is high
     interval: 1m
     input_series:
       - {series: 'mmc_drift_active{model="cxr",scope="overall"}', values: 0x10}
-      - {series: 'mmc_outlook_high{model="cxr",scope="overall"}', values: 0x9 1}
+      - {series: 'mmc_alert_open{model="cxr",scope="overall",alert="MMCOutlookHigh",severity="warning"}', values: '_x10 1'}
       - {series: 'mmc_plus_outlook{model="cxr",scope="overall"}', values: 21x10}
       - {series: 'mmc_plus{model="cxr",scope="overall"}', values: 4x10}
-      - {series: 'mmc_outlook_high{model="cxr",scope="point_of_care",point_of_care="ICU"}', values: 1x10}
-      - {series: 'mmc_drift_active{model="cxr",scope="point_of_care",point_of_care="ICU"}', values: 1x10}
     alert_rule_test:
       - {alertname: MMCOutlookHigh, eval_time: 9m, exp_alerts: []}
       - alertname: MMCOutlookHigh
@@ -149,7 +147,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'mmc_drift_active{model="cxr",scope="overall"}', values: 0x10}
-      - {series: 'mmc_component_has_value{model="cxr",scope="overall",group="metadata",component="kvp"}', values: 1x9 0}
+      - {series: 'mmc_alert_open{model="cxr",scope="overall",group="metadata",component="kvp",alert="MMCComponentHasNoValue",severity="warning"}', values: '_x10 1'}
     alert_rule_test:
       - {alertname: MMCComponentHasNoValue, eval_time: 9m, exp_alerts: []}
       - alertname: MMCComponentHasNoValue
@@ -248,10 +246,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'mmc_drift_active{model="cxr",scope="overall"}', values: 0x10}
-      - {series: 'mmc_recent_images{model="cxr",scope="point_of_care",point_of_care="ICU"}', values: 40x9 0}
-      - {series: 'mmc_scope_calibrated{model="cxr",scope="point_of_care",point_of_care="ICU"}', values: 1x10}
-      - {series: 'mmc_recent_images{model="cxr",scope="point_of_care",point_of_care="Tiny"}', values: 0x10}
-      - {series: 'mmc_scope_calibrated{model="cxr",scope="point_of_care",point_of_care="Tiny"}', values: 0x10}
+      - {series: 'mmc_alert_open{model="cxr",scope="point_of_care",point_of_care="ICU",alert="MMCPointOfCareSilent",severity="warning"}', values: '_x10 1'}
     alert_rule_test:
       - {alertname: MMCPointOfCareSilent, eval_time: 9m, exp_alerts: []}
       - alertname: MMCPointOfCareSilent
@@ -269,10 +264,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'mmc_drift_active{model="cxr",scope="overall"}', values: 0x10}
-      - {series: 'mmc_scope_calibrated{model="cxr",scope="overall"}', values: 0x10}
-      - {series: 'mmc_window_images{model="cxr",scope="overall"}', values: 900x10}
-      - {series: 'mmc_scope_calibrated{model="cxr",scope="point_of_care",point_of_care="ICU"}', values: 0x10}
-      - {series: 'mmc_window_images{model="cxr",scope="point_of_care",point_of_care="ICU"}', values: 0x9 12}
+      - {series: 'mmc_alert_open{model="cxr",scope="point_of_care",point_of_care="ICU",alert="MMCPointOfCareUncalibrated",severity="warning"}', values: '_x10 1'}
     alert_rule_test:
       - {alertname: MMCPointOfCareUncalibrated, eval_time: 9m, exp_alerts: []}
       - alertname: MMCPointOfCareUncalibrated
@@ -290,9 +282,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'mmc_drift_active{model="cxr",scope="overall"}', values: 0x10}
-      - {series: 'mmc_window_scored{model="cxr",scope="point_of_care",point_of_care="ICU"}', values: 1x9 0}
-      - {series: 'mmc_scope_calibrated{model="cxr",scope="point_of_care",point_of_care="ICU"}', values: 1x10}
-      - {series: 'mmc_recent_images{model="cxr",scope="point_of_care",point_of_care="ICU"}', values: 3x10}
+      - {series: 'mmc_alert_open{model="cxr",scope="point_of_care",point_of_care="ICU",alert="MMCWindowUnscored",severity="warning"}', values: '_x10 1'}
     alert_rule_test:
       - {alertname: MMCWindowUnscored, eval_time: 9m, exp_alerts: []}
       - alertname: MMCWindowUnscored
@@ -306,12 +296,12 @@ tests:
               dashboard: mmc-point-of-care
               runbook_url: /user/mmc-runbooks.html#mmcwindowunscored
 
-  - name: Over 1% of the rows are left out, and duplicates do not count
+  - name: Rows are left out, and duplicates do not count
     interval: 1m
     input_series:
       - {series: 'mmc_drift_active{model="cxr",scope="overall"}', values: 0x10}
-      - {series: 'mmc_source_rows{model="cxr"}', values: 1000x10}
-      - {series: 'mmc_source_problem_rows{model="cxr",problem="no_time"}', values: 5x9 25}
+      - {series: 'mmc_alert_open{model="cxr",scope="overall",alert="MMCSourceRowsDropped",severity="warning"}', values: '_x10 1'}
+      - {series: 'mmc_source_problem_rows{model="cxr",problem="no_time"}', values: 25x10}
       - {series: 'mmc_source_problem_rows{model="cxr",problem="no_image_id"}', values: 5x10}
       - {series: 'mmc_source_problem_rows{model="cxr",problem="duplicate_image_id"}', values: 500x10}
     alert_rule_test:
@@ -322,7 +312,43 @@ tests:
           - exp_labels: {model: cxr, severity: warning, service: mmc-exporter}
             exp_annotations:
               summary: 'cxr: rows of the mirror are being left out'
-              description: 30 rows have no usable image_id or acquired_at, so those images are not monitored.
+              description: Rows without a usable image_id or acquired_at are not monitored. The last read had 30.
               action: Run `mmc-exporter check`, and mend the mirror's view.
               dashboard: mmc-health
               runbook_url: /user/mmc-runbooks.html#mmcsourcerowsdropped
+
+  - name: The model starts to answer a new finding
+    interval: 1m
+    input_series:
+      - {series: 'mmc_drift_active{model="cxr",scope="overall"}', values: 0x10}
+      - {series: 'mmc_alert_open{model="cxr",scope="overall",finding="mass",alert="MMCFindingUnwatched",severity="warning"}', values: '_x10 1'}
+    alert_rule_test:
+      - {alertname: MMCFindingUnwatched, eval_time: 9m, exp_alerts: []}
+      - alertname: MMCFindingUnwatched
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {model: cxr, scope: overall, finding: mass, severity: warning, service: mmc-exporter}
+            exp_annotations:
+              summary: 'cxr: the model has a new finding, mass'
+              description: The model now answers for mass, which it did not when the monitor was calibrated. Those answers are not watched.
+              action: Check that the update was approved. Once it is validated, recalibrate.
+              dashboard: mmc-overview
+              runbook_url: /user/mmc-runbooks.html#mmcfindingunwatched
+
+  - name: A detector fails
+    interval: 1m
+    input_series:
+      - {series: 'mmc_drift_active{model="cxr",scope="overall"}', values: 0x10}
+      - {series: 'mmc_alert_open{model="cxr",scope="overall",subject="gate",alert="MMCDetectorFailed",severity="warning"}', values: '_x10 1'}
+    alert_rule_test:
+      - {alertname: MMCDetectorFailed, eval_time: 9m, exp_alerts: []}
+      - alertname: MMCDetectorFailed
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {model: cxr, scope: overall, subject: gate, severity: warning, service: mmc-exporter}
+            exp_annotations:
+              summary: 'cxr: the check gate has failed'
+              description: One of the monitor's detectors met an error, so what it watches is unknown. The others go on, and open alerts stay open.
+              action: Read the cause in the exporter's log, and report it to the monitor's maintainers.
+              dashboard: mmc-health
+              runbook_url: /user/mmc-runbooks.html#mmcdetectorfailed

@@ -7,7 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TypeVar
 
-from mmc_exporter.detectors.mmc_plus.distances import Distance, Task, measure
+from mmc_exporter.detectors.mmc_plus.distances import Distance, DistanceTask, measure_distances
 
 T = TypeVar("T")
 
@@ -28,12 +28,12 @@ class Cache:
         self._database.execute("INSERT INTO kept VALUES (?, ?)", [key, pickle.dumps(value)])
         return value
 
-    def run(self, tasks: Sequence[Task]) -> list[list[Distance | None]]:
+    def run(self, tasks: Sequence[DistanceTask]) -> list[list[Distance | None]]:
         """A `Runner`."""
-        return [self.get(_key(task), lambda task=task: measure(task)) for task in tasks]
+        return [self.get(_key(task), lambda task=task: measure_distances(task)) for task in tasks]
 
 
-def _key(task: Task) -> str:
+def _key(task: DistanceTask) -> str:
     digest = sha256(repr((task.component, task.windows, task.salt, task.draws, task.cap)).encode())
     for column in (task.reference, task.images):
         digest.update(column.keys.tobytes() + column.days.tobytes() + column.values.tobytes())

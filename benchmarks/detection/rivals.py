@@ -11,10 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.detection.monitor import METHOD, THRESHOLD
+from benchmarks.detection.replay import METHOD, THRESHOLD
 from benchmarks.detection.streams import Stream
 from mmc_exporter.detectors.mmc_plus.calibration import usable_windows
-from mmc_exporter.detectors.mmc_plus.components import findings_of
 from mmc_exporter.domain.images import Images
 from mmc_exporter.explain.statistics import mmd
 
@@ -31,7 +30,7 @@ def _vectors(images: Images) -> list[np.ndarray]:
 
 def mmd_test(stream: Stream, day: int) -> dict[str, bool]:
     """On the embedding and the outputs, as in section 3.5 of Merkow et al."""
-    if not findings_of(stream.reference):
+    if not stream.reference.findings():
         return {}
     random = np.random.default_rng(day)
     samples = [images.take(images.has_result()) for images in (stream.reference, _window(stream, day))]

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from benchmarks.detection import rivals, streams
 from benchmarks.detection.cache import Cache
-from benchmarks.detection.monitor import Monitor
+from benchmarks.detection.replay import Replayer
 from benchmarks.detection.rivals import Rival
 from benchmarks.detection.streams import TROUBLES, Hospital, Stream
 from benchmarks.detection.trials import Quiet, Trial, follow, watch
-from mmc_exporter.config import Config
 
 # The rivals are slow, so they are asked weekly on a quiet stream, and on these days of an incident.
 QUIET_STEP = 7
@@ -38,15 +37,16 @@ class Study:
     def add_hospital(self, hospital: Hospital) -> None:
         quiet = hospital.quiet()
         troubled = {kind: hospital.troubled(kind) for kind in TROUBLES} if hospital.strength else {}
-        self._add(Monitor.measuring(quiet, self.cache.run), quiet, troubled, hospital.peers)
+        self._add(quiet, troubled, hospital.peers)
 
-    def add_nih(self, data: Path, scored: Config) -> None:
+    def add_nih(self, data: Path) -> None:
         before, after = streams.nih(data)
-        self._add(Monitor.from_store(before, scored), before, {"changed case mix": after}, with_peers=True)
+        self._add(before, {"changed case mix": after}, with_peers=True)
 
-    def _add(self, monitor: Monitor, quiet: Stream, troubled: Mapping[str, Stream], with_peers: bool) -> None:
-        self.quiet.append(watch(monitor, quiet))
-        self.trials += [follow(monitor, stream, kind, self.quiet[-1]) for kind, stream in troubled.items()]
+    def _add(self, quiet: Stream, troubled: Mapping[str, Stream], with_peers: bool) -> None:
+        replayer = Replayer(quiet, self.cache.run)
+        self.quiet.append(watch(replayer, quiet))
+        self.trials += [follow(replayer, stream, kind, self.quiet[-1]) for kind, stream in troubled.items()]
         self._compare("mmc", rivals.original_mmc(quiet), quiet, troubled)
         self._compare("mmd", rivals.mmd_test, quiet, troubled)
         if self.peers and with_peers:

@@ -1,15 +1,14 @@
 """A study's figures, as Markdown."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from statistics import median
 
-from benchmarks.detection.monitor import PAGES
-from benchmarks.detection.streams import TROUBLES
+from benchmarks.detection import trials
 from benchmarks.detection.study import QUIET_STEP, Study
-from benchmarks.detection.trials import LEAST_EARLY, MOST_FALSE_WARNINGS, Trial, false_alarms, paged, site_years
+from benchmarks.detection.trials import PAGES, Trial, paged, site_years
+from mmc_exporter.detectors.mmc_plus.detector import DRIFT_ALERTS, OUTLOOK_HIGH
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -28,18 +27,10 @@ def _first(trial: Trial) -> int | None:
 
 
 def targets(study: Study) -> str:
-    years, (pages, warnings) = site_years(study.quiet), false_alarms(study.quiet)
-    shifts, named = paged(study.trials), {trial.kind for trial in study.trials if trial.named}
-    early = sum(trial.early for trial in shifts)
-    by_outlook = sum(2 * trial.first.get("outlook", math.inf) <= trial.first["drift"] for trial in shifts)
-    in_time = f"{early} of {len(shifts)}; by the outlook alone, {by_outlook}"
-    rows = [
-        ("No false page", f"{pages} in {years:.1f} site-years", pages == 0),
-        ("At most one false warning a site-year", f"{warnings / years:.2f}", warnings <= MOST_FALSE_WARNINGS * years),
-        ("Every kind of incident is named", f"{len(named)} of {len(TROUBLES)} kinds", len(named) == len(TROUBLES)),
-        ("90% of paging shifts warn in half the days", in_time, early >= LEAST_EARLY * len(shifts)),
-    ]
-    return table(("Target", "Measured", "Met"), ((*row[:2], "yes" if row[2] else "NO") for row in rows))
+    rows = (
+        (text, measured, "yes" if met else "NO") for text, measured, met in trials.targets(study.quiet, study.trials)
+    )
+    return table(("Target", "Measured", "Met"), rows)
 
 
 def methods(study: Study) -> str:
@@ -50,11 +41,16 @@ def methods(study: Study) -> str:
 def _ours(study: Study) -> Iterator[tuple[object, ...]]:
     years = site_years(study.quiet)
     days = [alerts for quiet in study.quiet for alerts in quiet.alerts.values()]
-    every = {alert.kind for alerts in days for alert in alerts}.union(*(trial.first for trial in study.trials))
+    every = {topic.alert for alerts in days for topic in alerts}.union(*(trial.first for trial in study.trials))
     episodes = sum((quiet.episodes for quiet in study.quiet), Counter())
-    ours = {"MMC+": {"drift"}, "Any page": set(PAGES), "Outlook": {"outlook"}, "Any page or warning": every}
+    ours = {
+        "MMC+": set(DRIFT_ALERTS),
+        "Any page": set(PAGES),
+        "Outlook": {OUTLOOK_HIGH.name},
+        "Any page or warning": every,
+    }
     for name, kinds in ours.items():
-        alarmed = sum(any(alert.kind in kinds for alert in alerts) for alerts in days) / len(days)
+        alarmed = sum(any(topic.alert in kinds for topic in alerts) for alerts in days) / len(days)
         rate = sum(episodes[kind] for kind in kinds) / years
         yield name, f"{years:.1f}", f"{rate:.2f}", f"{alarmed:.1%}", _found([t.earliest(kinds) for t in study.trials])
 
@@ -72,7 +68,7 @@ def incidents(study: Study) -> str:
     rows = []
     for kind in dict.fromkeys(trial.kind for trial in study.trials):
         own = [trial for trial in study.trials if trial.kind == kind]
-        columns = [(_first(t), t.named, t.first.get("outlook"), t.first.get("drift")) for t in own]
+        columns = [(_first(t), t.named, t.first.get(OUTLOOK_HIGH.name), t.drift) for t in own]
         rows.append((kind, *map(_found, zip(*columns, strict=True))))
     return table(("Incident", "Any alert", "An alert that names it", "Outlook", "MMC+"), rows)
 
@@ -87,7 +83,7 @@ def rivals_by_incident(study: Study) -> str:
 def details(study: Study) -> str:
     """Each quiet stream, and each incident that was not named or not warned of in time."""
     quiet = ((stream.name, f"{stream.highest:.1f}", dict(stream.episodes) or "") for stream in study.quiet)
-    late = [trial for trial in paged(study.trials) if not trial.early]
+    late = [trial for trial in paged(study.trials) if not trial.warned_early()]
     misses = ((t.site, t.kind, t.named or "never", t.first) for t in study.trials if not t.named or t in late)
     return "\n".join(
         [

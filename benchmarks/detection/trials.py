@@ -1,15 +1,26 @@
 """What the monitor did on a quiet stream and on each incident, and whether that meets the targets."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from benchmarks.detection.monitor import PAGES, Alert, Monitor
-from benchmarks.detection.streams import Stream, Trouble
+from benchmarks.detection.replay import Replayer
+from benchmarks.detection.streams import TROUBLES, Stream, Trouble
+from mmc_exporter.detectors.evaluation import Evaluation
+from mmc_exporter.detectors.mmc_plus.detector import DRIFT_ALERTS, OUTLOOK_HIGH, UNCALIBRATED, WINDOW_UNSCORED, MMCPlus
+from mmc_exporter.detectors.registry import ALERT_KINDS
+from mmc_exporter.domain.scope import WHOLE_SITE
+from mmc_exporter.domain.signals import Topic
 
-INCIDENT_BATCH_DAYS = 6
+INCIDENT_DAYS_AT_ONCE = 6
 MOST_FALSE_WARNINGS = 1  # a site-year
-LEAST_EARLY = 0.9
+LEAST_NAMED = LEAST_EARLY = 0.9
+
+PAGES = {name for name, kind in ALERT_KINDS.items() if kind.severity == "critical"}
+# That a scope is too small to calibrate or to score is true on a quiet stream, and says nothing of an incident.
+NOT_COUNTED = {UNCALIBRATED.name, WINDOW_UNSCORED.name}
 
 
 @dataclass(frozen=True)
@@ -17,59 +28,73 @@ class Quiet:
     """A stream without drift."""
 
     name: str
-    alerts: dict[int, set[Alert]]  # by day
+    alerts: dict[int, set[Topic]]  # those that are open, by day
+    episodes: Counter[str]  # by the alert's name
     highest: float  # MMC+ of the whole site
 
-    @property
-    def episodes(self) -> Counter[str]:
-        """By kind. An alert that stays open on consecutive days counts once."""
-        opened = (alert for day, now in self.alerts.items() for alert in now - self.alerts.get(day - 1, set()))
-        return Counter(alert.kind for alert in opened)
 
-
-@dataclass
+@dataclass(kw_only=True)
 class Trial:
     """One incident. Its first day is day 1, and None is never."""
 
     site: str
     kind: str
     abrupt: bool
-    first: dict[str, int] = field(default_factory=dict)  # by kind of alert
+    first: dict[str, int] = field(default_factory=dict)  # by the alert's name
     named: int | None = None
 
-    def earliest(self, kinds: Iterable[str]) -> int | None:
-        return min((self.first[kind] for kind in kinds if kind in self.first), default=None)
+    def earliest(self, alerts: Iterable[str]) -> int | None:
+        return min((self.first[alert] for alert in alerts if alert in self.first), default=None)
 
     @property
-    def early(self) -> bool:
+    def drift(self) -> int | None:
+        return self.earliest(DRIFT_ALERTS)
+
+    def warned_early(self, by: Iterable[str] = ALERT_KINDS.keys() - PAGES) -> bool:
         """Whether a warning came in half the days that MMC+ took to page."""
-        warning = self.earliest(self.first.keys() - set(PAGES))
-        return warning is not None and 2 * warning <= self.first["drift"]
+        return 2 * (self.earliest(by) or math.inf) <= (self.drift or 0)
 
 
-def watch(monitor: Monitor, stream: Stream) -> Quiet:
-    scores, alerts = zip(*monitor.replay(stream, len(stream.watched)), strict=True)
-    highest = max(score.mmc_plus for score in scores if score.mmc_plus is not None)
-    return Quiet(stream.name, dict(zip(stream.watched, alerts, strict=True)), highest)
+class Target(NamedTuple):
+    text: str
+    measured: str
+    met: bool
 
 
-def follow(monitor: Monitor, stream: Stream, kind: str, quiet: Quiet) -> Trial:
-    """Until it is named and has paged. An alert that the quiet stream also has on that day earns nothing."""
-    trouble = stream.trouble
-    trial = Trial(quiet.name, kind, abrupt=not trouble.incident.ramp_days)
-    for number, (_, alerts) in enumerate(monitor.replay(stream, INCIDENT_BATCH_DAYS), 1):
-        for alert in alerts - quiet.alerts.get(stream.watched[number - 1], set()):
-            trial.first.setdefault(alert.kind, number)
-            if trial.named is None and names(alert, trouble):
+def watch(replayer: Replayer, stream: Stream) -> Quiet:
+    alerts, episodes, highest = {}, Counter[str](), -math.inf
+    for evaluation in replayer.replay(stream, len(stream.watched)):
+        alerts[evaluation.day.toordinal()] = counted = _counted(evaluation)
+        episodes.update(topic.alert for topic in counted if evaluation.open_alerts[topic].opened == evaluation.day)
+        if (score := evaluation.measurements[MMCPlus.name][WHOLE_SITE].mmc_plus) is not None:
+            highest = max(highest, score)
+    return Quiet(stream.name, alerts, episodes, highest)
+
+
+def follow(replayer: Replayer, stream: Stream, kind: str, quiet: Quiet) -> Trial:
+    """Follow an incident until it is named and has paged. An alert that the quiet stream also has earns nothing."""
+    trial = Trial(site=quiet.name, kind=kind, abrupt=not stream.trouble.incident.ramp_days)
+    for number, evaluation in enumerate(replayer.replay(stream, INCIDENT_DAYS_AT_ONCE), 1):
+        for topic in _counted(evaluation) - quiet.alerts.get(evaluation.day.toordinal(), set()):
+            trial.first.setdefault(topic.alert, number)
+            if trial.named is None and _names(topic, evaluation, stream.trouble):
                 trial.named = number
-        if trial.named and "drift" in trial.first:
+        if trial.named and trial.drift:
             break
     return trial
 
 
-def names(alert: Alert, trouble: Trouble) -> bool:
-    in_place = trouble.incident.point_of_care in (None, alert.point_of_care)
-    return in_place and bool({alert.kind, alert.subject, *alert.mentions} & set(trouble.named_by))
+def _counted(evaluation: Evaluation) -> set[Topic]:
+    return {topic for topic in evaluation.open_alerts if topic.alert not in NOT_COUNTED}
+
+
+def _names(topic: Topic, evaluation: Evaluation, trouble: Trouble) -> bool:
+    """An alert names itself and its subject. A drift page also names the three components that add most."""
+    named = {topic.alert, topic.subject}
+    if topic.alert in DRIFT_ALERTS:
+        components = evaluation.measurements[MMCPlus.name][topic.scope].components
+        named |= {entry.component for entry in sorted(components, key=lambda entry: -(entry.contribution or 0))[:3]}
+    return trouble.incident.point_of_care in (None, topic.scope.name) and bool(named & set(trouble.named_by))
 
 
 def site_years(quiet: Sequence[Quiet]) -> float:
@@ -77,11 +102,32 @@ def site_years(quiet: Sequence[Quiet]) -> float:
 
 
 def false_alarms(quiet: Sequence[Quiet]) -> tuple[int, int]:
-    """Pages and warnings."""
+    """The numbers of pages and of warnings."""
     episodes = sum((stream.episodes for stream in quiet), Counter())
-    pages = sum(episodes[kind] for kind in PAGES)
+    pages = sum(episodes[alert] for alert in PAGES)
     return pages, episodes.total() - pages
 
 
 def paged(trials: Sequence[Trial]) -> list[Trial]:
-    return [trial for trial in trials if trial.abrupt and "drift" in trial.first]
+    return [trial for trial in trials if trial.abrupt and trial.drift]
+
+
+def targets(quiet: Sequence[Quiet], trials: Sequence[Trial]) -> list[Target]:
+    years, (pages, warnings) = site_years(quiet), false_alarms(quiet)
+    named, shifts = [trial for trial in trials if trial.named], paged(trials)
+    kinds = len({trial.kind for trial in named})
+    early = sum(trial.warned_early() for trial in shifts)
+    by_outlook = sum(trial.warned_early([OUTLOOK_HIGH.name]) for trial in shifts)
+    return [
+        Target("No false page", f"{pages} in {years:.1f} site-years", pages == 0),
+        Target(
+            "At most one false warning a site-year", f"{warnings / years:.2f}", warnings <= MOST_FALSE_WARNINGS * years
+        ),
+        Target("Every kind of incident is named", f"{kinds} of {len(TROUBLES)} kinds", kinds == len(TROUBLES)),
+        Target("90% of incidents are named", f"{len(named)} of {len(trials)}", len(named) >= LEAST_NAMED * len(trials)),
+        Target(
+            "90% of paging shifts warn in half the days",
+            f"{early} of {len(shifts)}; by the outlook alone, {by_outlook}",
+            bool(shifts) and early >= LEAST_EARLY * len(shifts),
+        ),
+    ]

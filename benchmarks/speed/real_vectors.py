@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.csv
 from threadpoolctl import threadpool_limits
 
-from benchmarks.speed.baseline import transport
+from benchmarks.speed.plain_method import transport
 from benchmarks.speed.timing import show
 from mmc_exporter.config import ImagesConfig
 from mmc_exporter.encoders.files import read_files

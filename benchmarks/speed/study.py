@@ -7,7 +7,7 @@ from datetime import date
 from pathlib import Path
 from typing import Literal
 
-from benchmarks.speed import baseline
+from benchmarks.speed import plain_method
 from benchmarks.speed.timing import MODEL, mirrored, show, stages, timed
 from mmc_exporter.demo.hospital import REFERENCE_DAYS, demo_site
 from mmc_exporter.domain.days import DAY
@@ -45,18 +45,19 @@ def run(scale: Literal["small", "paper"], postgres: Postgres, folder: Path) -> N
     show(f"{BACKFILL_DAYS} more days", f"{one.wall / two.wall:.2f} times as fast on two cores, {two}, as on one, {one}")
     serving(site, simulated.first_day + 200 * DAY)
 
-    after = baseline.run(site, today)
-    before = baseline.run(site, simulated.first_day + (REFERENCE_DAYS + 40) * DAY, sampled_draws=2)
-    show("The baseline's day", f"{after.seconds:.0f} s after the shift, and {before.seconds:.0f} s before it")
+    after = plain_method.run(site, today)
+    before = plain_method.run(site, simulated.first_day + (REFERENCE_DAYS + 40) * DAY, sampled_draws=2)
+    show("The plain method's day", f"{after.seconds:.0f} s after the shift, and {before.seconds:.0f} s before it")
     show("Agreement", f"distances {max(after.worst_distance, before.worst_distance):.0e}, MMC+ {after.worst_score:.0e}")
     show(
-        "One new day", f"{after.seconds / day.wall:.0f} times the baseline ({after.seconds / day.cpu:.0f} in CPU time)"
+        "One new day",
+        f"{after.seconds / day.wall:.0f} times the plain method ({after.seconds / day.cpu:.0f} in CPU time)",
     )
     windows, plain = scored_days + SHUFFLED_WINDOWS, min(after.seconds, before.seconds)
     each = (taken["calibrate"] + taken["score"]) / windows
     show(
         "Calibration and backfill",
-        f"{each:.2f} s for each of {windows} windows, {plain / each:.0f} times the baseline's cheaper day "
+        f"{each:.2f} s for each of {windows} windows, {plain / each:.0f} times the plain method's cheaper day "
         f"({plain * windows / whole.cpu:.0f} in CPU time)",
     )
 

@@ -150,6 +150,9 @@ metadata:
   name: mmc-exporter-models
   labels: {app.kubernetes.io/name: mmc-exporter}
 spec:
+  # The exporter decides when each of these alerts opens and closes, so no rule here holds a condition of its own.
+  # A rule reads mmc_alert_open, or a yes-or-no metric that says the same. Copy MMCPointOfCareSilent for a new one.
+  #
   # One group, because its rules run in order: the alerts read what the records above them have just written.
   groups:
     - name: mmc-models
@@ -176,10 +179,10 @@ spec:
         # The reporter is looked for again, since a failed scrape may land between two rules.
         - record: mmc:current
           expr: |
-            max by (metric, model, scope, point_of_care, group, component, finding, measure, model_version, problem) (
+            max by (metric, model, scope, point_of_care, group, component, finding, measure, model_version, problem, alert, severity, subject) (
               label_replace(
                 {
-                  __name__=~"mmc_(plus.*|drift_.*|outlook_high|window_.*|recent_images|scope_calibrated|results?_.*|component_(drifted|has_value|contribution)|model_version_.*|sketch_rejection(s_high|.*_ratio)|images_unreadable_(high|.*ratio)|performance(_low|_band_lower)?|source_.*rows|last_success_timestamp_seconds)",
+                  __name__=~"mmc_(alert_open|plus.*|drift_.*|outlook_high|window_.*|recent_images|scope_calibrated|results?_.*|component_(drifted|has_value|contribution)|model_version_.*|sketch_rejection(s_high|.*_ratio)|images_unreadable_(high|.*ratio)|performance(_low|_band_lower)?|source_.*rows|last_success_timestamp_seconds)",
                   measure=~"auroc|"
                 },
                 "metric", "$1", "__name__", "mmc_(.*)"
@@ -197,6 +200,7 @@ spec:
         - record: mmc:paging
           expr: |
             mmc:current{metric=~"drift_active|results_missing|results_stuck"} == 1
+            or mmc:current{metric="alert_open", severity="critical"}
             or (
               last_over_time(mmc:paging[7d]) == 1
               unless on (model) mmc:current{metric="drift_active"}
@@ -273,9 +277,7 @@ spec:
             runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcresultsstuck'
 
         - alert: MMCOutlookHigh
-          expr: |
-            max without (metric) (mmc:current{metric="outlook_high"}) == 1
-            unless ignoring (metric) mmc:current{metric="drift_active"} == 1
+          expr: max without (metric, alert) (mmc:current{metric="alert_open", alert="MMCOutlookHigh"})
           labels: &warning {severity: warning, service: mmc-exporter}
           annotations:
             summary: '{{ $labels.model }}: drift is building at {{ or $labels.point_of_care "the whole site" }}'
@@ -304,7 +306,7 @@ spec:
             runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmccomponentdrifted'
 
         - alert: MMCComponentHasNoValue
-          expr: max without (metric) (mmc:current{metric="component_has_value"}) == 0
+          expr: max without (metric, alert) (mmc:current{metric="alert_open", alert="MMCComponentHasNoValue"})
           labels: *warning
           annotations:
             summary: '{{ $labels.model }}: {{ $labels.component }} is missing at {{ or $labels.point_of_care "the whole site" }}'
@@ -333,9 +335,9 @@ spec:
             summary: '{{ $labels.model }}: many unusual images at {{ or $labels.point_of_care "the whole site" }}'
             description: >-
               {{ $of := printf "model=%q, point_of_care=%q" $labels.model $labels.point_of_care -}}
-              {{ range query (printf "mmc:current{metric='sketch_rejection_ratio', %s} * 100" $of) }}{{ printf "%.0f" .Value }}%{{ end }}
+              {{ range query (printf "mmc:current{metric='sketch_rejection_ratio', %s} * 100" $of) }}{{ printf "%.0f" .Value }}%{{ else }}An unknown share{{ end }}
               of the last week's images look like none from the period when the model was known to work;
-              {{ range query (printf "mmc:current{metric='sketch_rejection_reference_ratio', %s} * 100" $of) }}{{ printf "%.0f" .Value }}%{{ end }}
+              {{ range query (printf "mmc:current{metric='sketch_rejection_reference_ratio', %s} * 100" $of) }}{{ printf "%.0f" .Value }}%{{ else }}a small share{{ end }}
               is usual. They may be noisy, turned, inverted or of another body part.
             action: Have a radiographer open some of the rejected studies that `mmc-exporter export images` lists.
             dashboard: mmc-images
@@ -348,9 +350,9 @@ spec:
             summary: '{{ $labels.model }}: many image files cannot be read at {{ or $labels.point_of_care "the whole site" }}'
             description: >-
               {{ $of := printf "model=%q, point_of_care=%q" $labels.model $labels.point_of_care -}}
-              {{ range query (printf "mmc:current{metric='images_unreadable_ratio', %s} * 100" $of) }}{{ printf "%.0f" .Value }}%{{ end }}
+              {{ range query (printf "mmc:current{metric='images_unreadable_ratio', %s} * 100" $of) }}{{ printf "%.0f" .Value }}%{{ else }}An unknown share{{ end }}
               of the last week's files are missing or cannot be decoded;
-              {{ range query (printf "mmc:current{metric='images_unreadable_reference_ratio', %s} * 100" $of) }}{{ printf "%.0f" .Value }}%{{ end }}
+              {{ range query (printf "mmc:current{metric='images_unreadable_reference_ratio', %s} * 100" $of) }}{{ printf "%.0f" .Value }}%{{ else }}a small share{{ end }}
               is usual. The monitor cannot see how those images look.
             action: Check the image share. `mmc-exporter export images` lists the studies, each with its reason.
             dashboard: mmc-images
@@ -364,19 +366,16 @@ spec:
             description: >-
               {{ $of := printf "model=%q, point_of_care=%q, finding=%q" $labels.model $labels.point_of_care $labels.finding -}}
               Against the labels, its AUROC is
-              {{ range query (printf "mmc:current{metric='performance', %s}" $of) }}{{ printf "%.3f" .Value }}{{ end }},
+              {{ range query (printf "mmc:current{metric='performance', %s}" $of) }}{{ printf "%.3f" .Value }}{{ else }}not known for the latest day{{ end }},
               and it used to stay above
-              {{ range query (printf "mmc:current{metric='performance_band_lower', %s}" $of) }}{{ printf "%.3f" .Value }}{{ end }}.
+              {{ range query (printf "mmc:current{metric='performance_band_lower', %s}" $of) }}{{ printf "%.3f" .Value }}{{ else }}what it was when this alert opened{{ end }}.
               A perfect model scores 1, and guessing scores 0.5.
             action: Tell the model's clinical owner, and check that the labels are still made the same way.
             dashboard: mmc-performance
             runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcperformancelow'
 
-        # A room too small to calibrate often has an empty week.
         - alert: MMCPointOfCareSilent
-          expr: |
-            max without (metric) (mmc:current{metric="recent_images", scope="point_of_care"}) == 0
-            and ignoring (metric) mmc:current{metric="scope_calibrated"} == 1
+          expr: max without (metric, alert) (mmc:current{metric="alert_open", alert="MMCPointOfCareSilent"})
           labels: *warning
           annotations:
             summary: '{{ $labels.model }}: no images from {{ $labels.point_of_care }} for a week'
@@ -386,9 +385,7 @@ spec:
             runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcpointofcaresilent'
 
         - alert: MMCPointOfCareUncalibrated
-          expr: |
-            max without (metric) (mmc:current{metric="scope_calibrated", scope="point_of_care"}) == 0
-            and ignoring (metric) mmc:current{metric="window_images"} > 0
+          expr: max without (metric, alert) (mmc:current{metric="alert_open", alert="MMCPointOfCareUncalibrated"})
           labels: *warning
           annotations:
             summary: '{{ $labels.model }}: {{ $labels.point_of_care }} has no score of its own'
@@ -400,10 +397,7 @@ spec:
             runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcpointofcareuncalibrated'
 
         - alert: MMCWindowUnscored
-          expr: |
-            max without (metric) (mmc:current{metric="window_scored"}) == 0
-            and ignoring (metric) mmc:current{metric="scope_calibrated"} == 1
-            and ignoring (metric) mmc:current{metric="recent_images"} > 0
+          expr: max without (metric, alert) (mmc:current{metric="alert_open", alert="MMCWindowUnscored"})
           labels: *warning
           annotations:
             summary: '{{ $labels.model }}: too few images to score {{ or $labels.point_of_care "the whole site" }}'
@@ -413,13 +407,34 @@ spec:
             runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcwindowunscored'
 
         - alert: MMCSourceRowsDropped
-          expr: |
-            sum by (model) (mmc:current{metric="source_problem_rows", problem=~"no_image_id|no_time"})
-            > 0.01 * max by (model) (mmc:current{metric="source_rows"})
+          expr: max by (model) (mmc:current{metric="alert_open", alert="MMCSourceRowsDropped"})
           labels: *warning
           annotations:
             summary: '{{ $labels.model }}: rows of the mirror are being left out'
-            description: '{{ printf "%.0f" $value }} rows have no usable image_id or acquired_at, so those images are not monitored.'
+            description: >-
+              Rows without a usable image_id or acquired_at are not monitored.
+              {{- range query (printf "sum(mmc:current{metric='source_problem_rows', problem=~'no_image_id|no_time', model=%q})" $labels.model) }}
+              The last read had {{ printf "%.0f" .Value }}.{{ end }}
             action: Run `mmc-exporter check`, and mend the mirror's view.
             dashboard: mmc-health
             runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcsourcerowsdropped'
+
+        - alert: MMCFindingUnwatched
+          expr: max without (metric, alert) (mmc:current{metric="alert_open", alert="MMCFindingUnwatched"})
+          labels: *warning
+          annotations:
+            summary: '{{ $labels.model }}: the model has a new finding, {{ $labels.finding }}'
+            description: The model now answers for {{ $labels.finding }}, which it did not when the monitor was calibrated. Those answers are not watched.
+            action: Check that the update was approved. Once it is validated, recalibrate.
+            dashboard: mmc-overview
+            runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcfindingunwatched'
+
+        - alert: MMCDetectorFailed
+          expr: max without (metric, alert) (mmc:current{metric="alert_open", alert="MMCDetectorFailed"})
+          labels: *warning
+          annotations:
+            summary: '{{ $labels.model }}: the check {{ $labels.subject }} has failed'
+            description: One of the monitor's detectors met an error, so what it watches is unknown. The others go on, and open alerts stay open.
+            action: Read the cause in the exporter's log, and report it to the monitor's maintainers.
+            dashboard: mmc-health
+            runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcdetectorfailed'

@@ -10,13 +10,13 @@ FORMATS = ("text", "logfmt", "json")
 
 
 @dataclass(frozen=True)
-class Settings:
+class LogSettings:
     level: str = "info"
     format: str = "text"
 
 
 class _Formatter(logging.Formatter):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: LogSettings) -> None:
         super().__init__()
         self.settings = settings
 
@@ -31,7 +31,7 @@ class _Formatter(logging.Formatter):
         return f"time={time} level={level} msg={json.dumps(message, ensure_ascii=False)}"
 
 
-def configure(settings: Settings) -> None:
+def configure(settings: LogSettings) -> None:
     """Show our own lines only. A library's lines and warnings can quote a path, a header or a row."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(settings))
@@ -42,7 +42,7 @@ def configure(settings: Settings) -> None:
     logging.captureWarnings(True)
 
 
-def current() -> Settings:
+def current() -> LogSettings:
     """The settings in use, for a child process to follow."""
     formatters = (handler.formatter for handler in logging.getLogger("mmc_exporter").handlers)
-    return next((formatter.settings for formatter in formatters if isinstance(formatter, _Formatter)), Settings())
+    return next((formatter.settings for formatter in formatters if isinstance(formatter, _Formatter)), LogSettings())

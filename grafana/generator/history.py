@@ -26,6 +26,13 @@ def history() -> Dashboard:
                 GROUP BY point_of_care, drift_since ORDER BY drift_since DESC, point_of_care""",
         ),
         p.records(
+            "Alerts",
+            "Every alert about the model, as the stored days stand now. Times are not filtered here.",
+            f"""SELECT alert AS "Alert", {WHERE} AS "Where", subject AS "About", severity AS "Severity",
+                       opened::text AS "Opened", closed::text AS "Closed", closed_because AS "Because"
+                FROM history_alerts WHERE {MODEL} ORDER BY opened DESC, point_of_care, alert, subject""",
+        ),
+        p.records(
             "Calibrations",
             "Every reference that the model has had, with who chose it and why. Times are not filtered here.",
             f"""SELECT id AS "Number", {WHERE} AS "Where", reference_from || ' to ' || reference_to AS "Reference",
@@ -40,7 +47,7 @@ def history() -> Dashboard:
             f"""SELECT id AS "Event", recorded_at AS "Recorded", kind AS "Kind", actor AS "By",
                        details::text AS "Details", hash AS "Hash"
                 FROM history_events
-                WHERE ({MODEL} OR model IS NULL) AND kind NOT IN ('scored', 'performance')
+                WHERE ({MODEL} OR model IS NULL) AND kind NOT IN ('scored', 'performance', 'evaluated')
                   AND $__timeFilter(recorded_at)
                 ORDER BY id DESC LIMIT 1000""",
         ).height(12),

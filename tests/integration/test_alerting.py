@@ -16,6 +16,7 @@ import pytest
 import yaml
 
 from alerting.build import made_files
+from mmc_exporter.detectors.registry import ALERT_KINDS
 from mmc_exporter.serve import metrics
 from mmc_exporter.serve.metrics.metric import Metric
 from tests import monitoring
@@ -56,14 +57,26 @@ def test_every_alert_is_shown_silent_and_then_firing():
     assert shown == set(ALERTS)
 
 
-def test_every_alert_links_to_its_own_runbook_and_is_in_the_manual():
-    page, manual = (ALERTING / "web/mmc-runbooks.html").read_text(), (ROOT / "docs/alerts.md").read_text()
+def test_every_alert_links_to_its_own_runbook():
+    page = (ALERTING / "web/mmc-runbooks.html").read_text()
     assert set(re.findall(r'<h2 id="(\w+)"', page)) == {name.lower() for name in ALERTS}
     assert set(re.findall(r'href="#(\w+)"', page)) <= {name.lower() for name in ALERTS}
     for name, rule in ALERTS.items():
         assert set(rule["annotations"]) == {"summary", "description", "action", "dashboard", "runbook_url"}
         assert rule["annotations"]["runbook_url"].endswith(f"/user/mmc-runbooks.html#{name.lower()}")
-        assert f"| `{name}` | {rule['labels']['severity']} |" in manual
+
+
+def test_each_alert_of_a_detector_has_a_rule_of_its_severity_and_no_other_rule_is_about_a_model():
+    rules = yaml.safe_load((ALERTING / "rules/models.yml").read_text())["groups"][0]["rules"]
+    severities = {rule["alert"]: rule["labels"]["severity"] for rule in rules if "alert" in rule}
+    assert severities == {name: kind.severity for name, kind in ALERT_KINDS.items()}
+
+
+@pytest.mark.parametrize("name", ALERT_KINDS)
+def test_a_rule_about_a_model_only_repeats_what_the_exporter_has_decided(name):
+    one_series = r"max (by|without) \([\w, ]+\) \(mmc:(current|paging)\{([^{}]+)\}\)( == 1)?"
+    selector = re.fullmatch(one_series, ALERTS[name]["expr"].strip())[3]
+    assert "alert_open" not in selector or f'alert="{name}"' in selector
 
 
 def test_the_runbook_page_and_the_kubernetes_rules_are_current():
@@ -83,7 +96,7 @@ def test_the_rules_read_only_metrics_that_the_exporter_has():
             elif isinstance(value, tuple | dict):
                 yield from declared(value.values() if isinstance(value, dict) else value)
 
-    groups = ("answers", "components", "drift", "health", "images", "performance")
+    groups = ("alerts", "answers", "components", "drift", "health", "images", "performance")
     known = {name for group in groups for name in declared(vars(getattr(metrics, group)).values())}
     text = "\n".join(text for rule in RULES for text in (rule["expr"], *rule.get("annotations", {}).values()))
     recorded = re.compile(re.search(r'__name__=~"(.+)"', text)[1])

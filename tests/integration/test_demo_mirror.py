@@ -5,12 +5,14 @@ import pyarrow.parquet as pq
 import pytest
 from sqlalchemy import make_url
 
-from mmc_exporter.demo.hospital import Site, simulate
+from mmc_exporter.demo.hospital import SimulatedSite, simulate
 from mmc_exporter.demo.mirror import load_postgres, write_parquet
 from mmc_exporter.errors import ExporterError
 from tests.services import execute
 
-ROWS = pa.concat_tables(simulate(Site(date(2024, 1, 1), days=5, images_per_day=40, dimensions=8, seed=0)))
+ROWS = pa.concat_tables(
+    simulate(SimulatedSite(first_day=date(2024, 1, 1), days=5, images_per_day=40, dimensions=8, seed=0))
+)
 CHUNKS = [ROWS[:70], ROWS[:0], ROWS[70:]]
 
 

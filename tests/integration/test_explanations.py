@@ -17,7 +17,7 @@ import pytest
 
 from mmc_exporter.pipeline.catch_up import catch_up
 from mmc_exporter.serve.pages import Pages
-from mmc_exporter.serve.server import Request
+from mmc_exporter.serve.server import HttpRequest
 from mmc_exporter.serve.snapshot import Snapshot
 from mmc_exporter.store import Store, models, retention, trail
 from mmc_exporter.store.status import model_status
@@ -77,7 +77,7 @@ def snapshot_of(site):
 
 
 def get(site, snapshot=None, status=200, pages=None, **query):
-    response = (pages or Pages()).respond(Request("/", query, {}), snapshot or snapshot_of(site), site.config)
+    response = (pages or Pages()).respond(HttpRequest("/", query, {}), snapshot or snapshot_of(site), site.config)
     assert response.status == status
     return response.body.decode()
 

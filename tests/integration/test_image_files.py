@@ -17,11 +17,11 @@ from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
 
 from mmc_exporter.config import ImagesConfig
-from mmc_exporter.domain.fields import STANDARD_FIELDS
+from mmc_exporter.domain.fields import STANDARD_FIELDS, field_named
 from mmc_exporter.encoders.files import REASONS, read_files
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.inputs.pixels import decoder, decoder_pool
-from mmc_exporter.inputs.pixels.decoder_pool import Request, decode_files
+from mmc_exporter.inputs.pixels.decoder_pool import DecodeRequest, decode_files
 from mmc_exporter.inputs.pixels.pictures import render
 from tests.dicom_files import write_dicom
 
@@ -138,7 +138,7 @@ def test_a_large_jpeg_2000_frame_with_no_lower_resolution_is_decoded_at_full_siz
     ],
 )
 def test_a_header_gives_the_fields_asked_for_and_no_others(tmp_path, tags, expected):
-    fields = {**STANDARD_FIELDS, "software_versions": "category", "patient_name": "category", "ward": "category"}
+    fields = {name: field_named(name) for name in (*STANDARD_FIELDS, "software_versions", "patient_name", "ward")}
     always = {"modality": "CR", "photometric_interpretation": "MONOCHROME2", "bits_stored": "8"}
     header = decode(write_dicom(tmp_path / "a", PIXELS, **tags), None, fields).header
     assert header == always | {"rows": 32, "columns": 32} | expected
@@ -290,7 +290,7 @@ def test_a_read_error_inside_a_header_is_an_outage_unless_it_is_about_that_file(
 
     write_dicom(tmp_path / "smith", PIXELS, ImageComments="x" * 10_000, TextValue="x" * 300_000)
     monkeypatch.setattr(decoder.io, "FileIO", Failing)
-    (reply,) = decoder.replies(Request(tmp_path, "smith", {}, 32, 60))
+    (reply,) = decoder.replies(DecodeRequest(root=tmp_path, path="smith", fields={}, size=32, cpu_seconds=60))
     if number == errno.EACCES:
         assert reply.unreadable == "forbidden"
     else:

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import pytest
 from sqlalchemy import select
 
-from mmc_exporter.pipeline.verification import faults
 from mmc_exporter.store import schema
+from mmc_exporter.store.integrity import faults
 from mmc_exporter.transport import solver
 from tests.small import SmallSite, day, make_rows
 
@@ -15,6 +15,7 @@ from tests.small import SmallSite, day, make_rows
 def everything(site):
     with site.store.read() as connection:
         tables = (schema.images, schema.scores, schema.calibrations, schema.performance, schema.verdicts)
+        tables += (schema.evaluations,)
         return [connection.execute(select(table).order_by(*table.primary_key)).all() for table in tables]
 
 
@@ -22,7 +23,7 @@ def shifting(**options):
     return make_rows(80, **options) + make_rows(30, start=80, shifted=True, **options)
 
 
-def test_a_second_pass_changes_no_image_score_or_calibration(tmp_path, store_url):
+def test_a_second_pass_changes_no_image_score_alert_or_calibration(tmp_path, store_url):
     site = SmallSite(tmp_path, make_rows(75, dimensions=4), store_url).catch_up()
     before = everything(site)
     assert all(before)
@@ -39,6 +40,7 @@ def test_day_by_day_all_at_once_and_shuffled_rows_give_the_same_scores(tmp_path)
         daily.write([row for row in rows if row["acquired_at"] < str(day(today))])
         solver.forget()
         daily.catch_up(today)
+    assert at_once.alerts() and at_once.alerts() == shuffled.alerts() == daily.alerts()
     for scope in ("", "Ward"):
         assert list(at_once.scores(scope)) == list(range(29, 78))
         assert shuffled.scores(scope) == pytest.approx(at_once.scores(scope), abs=0.01)

@@ -16,7 +16,7 @@ import yaml
 
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.serve import server as server_module
-from mmc_exporter.serve.server import Response, parse_address, start_server
+from mmc_exporter.serve.server import HttpResponse, parse_address, start_server
 from tests.services import free_port, wait_for
 
 METRICS = b"mmc_plus 12.5\n"
@@ -28,9 +28,9 @@ def answer(request):
     if request.path == "/fail":
         raise KeyError("patient-marker")
     if request.path == "/metrics":
-        return Response(200, "text/plain; version=0.0.4", METRICS)
+        return HttpResponse(200, "text/plain; version=0.0.4", METRICS)
     seen = [request.path, request.query, request.headers.get("aCCept"), request.headers.get("Authorization")]
-    return Response(404, "application/json", json.dumps(seen).encode())
+    return HttpResponse(404, "application/json", json.dumps(seen).encode())
 
 
 def users(**passwords):

@@ -37,9 +37,23 @@ def opened(**source):
     return open_source("cxr", ModelConfig(source=source, reference={"from": DAY, "to": DAY}), ZONE)
 
 
+def rows_of(batch):
+    """A batch row by row, which is easier to compare."""
+    columns = {
+        "image_id": batch.image_ids,
+        "acquired_at": batch.acquired_at,
+        "day": batch.days,
+        "fields": batch.fields_by_row(),
+        "predictions": batch.findings_by_row("pred_"),
+        "labels": batch.findings_by_row("label_"),
+        **{name: batch.column(name) for name in ("model_version", "embedding", "image_path")},
+    }
+    return [SimpleNamespace(**dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)]
+
+
 def read(days=ALWAYS, **settings):
     with opened(**settings) as source:
-        records = [record for chunk in source.read(*days) for record in chunk]
+        records = [record for chunk in source.read(*days) for record in rows_of(chunk)]
         source.raise_if_mostly_unreadable()
         return records, dict(source.problems)
 
@@ -121,9 +135,9 @@ def test_each_image_falls_on_its_site_day_once(holding, monkeypatch):
     }
     with opened(**holding(acquired_at=list(days))) as source:
         chunks = list(source.read(*ALWAYS))
-        assert [record.day for chunk in chunks for record in chunk] == list(days.values())
-        assert [len({record.day for record in chunk}) for chunk in chunks] == [1] * 4
-        assert [record.image_id for chunk in source.read(DAY, DAY) for record in chunk] == ["000001", "000002"]
+        assert [record.day for chunk in chunks for record in rows_of(chunk)] == list(days.values())
+        assert [len({record.day for record in rows_of(chunk)}) for chunk in chunks] == [1] * 4
+        assert [record.image_id for chunk in source.read(DAY, DAY) for record in rows_of(chunk)] == ["000001", "000002"]
         assert list(source.read(date(2020, 4, 1), date(2020, 10, 1))) == []
         assert source.oldest_day() == date(2020, 3, 8)
         assert source.newest_day(datetime(2020, 11, 1, 5, tzinfo=UTC)) == date(2020, 3, 11)
@@ -169,7 +183,7 @@ def test_an_empty_source_has_no_days(holding):
 def test_vectors_unlike_the_stored_ones_stop_the_pass(holding):
     with opened(**holding(embedding=["[1, 2]"])) as source:
         source.embedding_length = 3
-        [[record]] = source.read(DAY, DAY)
+        [[record]] = map(rows_of, source.read(DAY, DAY))
         assert record.embedding is None
         with refused("do not have the 3 numbers"):
             source.raise_if_mostly_unreadable()
@@ -181,7 +195,7 @@ def test_near_misses_are_named_and_not_used(holding):
         assert source.layout.used["point_of_care"] == "PointOfCare"
         assert source.layout.ignored == ["gender", "view_postion", "PatientName"]
         assert source.layout.near == {"gender": "patient_sex", "view_postion": "view_position"}
-        assert (source.layout.findings, source.layout.labelled) == (["lung_mass"], [])
+        assert (source.layout.outputs, source.layout.labelled) == (["lung_mass"], [])
 
 
 def test_the_nih_stream_is_the_same_from_a_mirror_and_a_file(shared_data, url):
@@ -338,7 +352,7 @@ def test_the_manuals_view_role_and_query_work(database_url, postgres):
 
     query = yaml.safe_load(re.search(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[1])["source"]["query"]
     with opened(url=database_url, query=query) as source:
-        [[study]] = source.read(DAY, DAY)
+        [[study]] = map(rows_of, source.read(DAY, DAY))
         assert study.acquired_at == record.acquired_at
         assert source.oldest_day() == source.newest_day(datetime.now(UTC)) == DAY
 

@@ -66,7 +66,7 @@ def test_paths_start_at_the_config_file(load, tmp_path):
 def test_fields_and_findings_are_named_as_columns_are(load):
     extra = "    fields: {GridRatio: number, ExamCode: ignore}\n    operating_points: {Pleural Effusion: 0.4}\n"
     model = load(GOOD + extra).models["cxr"]
-    assert model.watched_fields["grid_ratio"] == "number"
+    assert model.watched_fields["grid_ratio"].kind == "number"
     assert "exam_code" not in model.watched_fields
     assert model.operating_points == {"pleural_effusion": 0.4}
 
@@ -113,7 +113,7 @@ def test_no_text_form_shows_a_secret(load):
         ),
         (GOOD.replace("url: ", 'url: "'), "line 5: this is not valid YAML"),
         (GOOD.replace("      url", "\turl"), "line 5: YAML allows no tabs"),
-        (GOOD.replace("  cxr:", "  - cxr:"), "no setting takes a list"),
+        (GOOD.replace("  cxr:", "  - cxr:"), "this takes no list"),
         (GOOD + "store: postgresql:/mmc:hunter2@db/mmc", "line 8: store: expected a URL"),
         (GOOD + "store: host=db password=hunter2", "line 8: store: expected a URL"),
         (GOOD + "store: postgresql://mmc:hunter2/mmc", "line 8: store: expected a URL"),

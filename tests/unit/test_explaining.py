@@ -1,44 +1,22 @@
-from dataclasses import fields, replace
-from datetime import date
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.explain import METHOD, trial
-from mmc_exporter.detectors.answers import Checks, GateMeasures, Rate
-from mmc_exporter.detectors.mmc_plus.calibration import Norm, ScopeCalibration
+from mmc_exporter.detectors.mmc_plus.calibration import ComponentCalibration
 from mmc_exporter.detectors.mmc_plus.components import Component
 from mmc_exporter.detectors.mmc_plus.score import ComponentScore
-from mmc_exporter.detectors.performance.measures import Measure
-from mmc_exporter.domain.images import Images, code_of
-from mmc_exporter.explain import notices
-from mmc_exporter.explain.differences import shifts
-from mmc_exporter.explain.ranking import movements
+from mmc_exporter.domain.codes import category_code
+from mmc_exporter.explain.differences import differences
+from mmc_exporter.explain.ranking import rank_components
 from mmc_exporter.explain.statistics import mmd, onset
-from mmc_exporter.explain.statistics.attribution import Signal, split
+from mmc_exporter.explain.statistics.attribution import WindowLikeness, split
 from mmc_exporter.explain.statistics.subgroups import by_subgroup, estimate
-from mmc_exporter.store.scores import Score
+from tests.arrays import images
 
-VIEW = Component("view_position", "metadata", "category")
-
-
-def images(**columns):
-    size = len(next(iter(columns.values())))
-    texts = {name: column for name, column in columns.items() if isinstance(column[0], str)}
-    return Images(
-        keys=np.arange(size, dtype=np.uint64)[::-1],
-        days=np.zeros(size, np.int64),
-        categories={name: np.array([code_of(value) for value in column], np.uint64) for name, column in texts.items()},
-        numbers={name: np.array(column, float) for name, column in columns.items() if name not in texts},
-        predictions={},
-        labels={},
-        versions=np.zeros(size, np.uint64),
-        unreadable=np.zeros(size, bool),
-        embedding_rows=np.full(size, -1),
-        embeddings=np.empty((0, 0), np.float32),
-        spellings={name: {code_of(value): value for value in column} for name, column in texts.items()},
-    )
+VIEW = Component(name="view_position", group="metadata", kind="category")
 
 
 def hospital(**places):
@@ -51,7 +29,7 @@ REFERENCE = hospital(Ward=(90, 10), Clinic=(10, 90))
 
 
 def words(component, reference, now):
-    return ", ".join(map(str, shifts(component, reference, now)))
+    return ", ".join(map(str, differences(component, reference, now)))
 
 
 @pytest.mark.parametrize(
@@ -65,18 +43,36 @@ def words(component, reference, now):
     ],
 )
 def test_a_change_is_split_between_the_mix_and_each_point_of_care(window, mix, clinic):
-    parts = split(Signal(VIEW, REFERENCE, window), REFERENCE, window)
-    assert (parts.mix, parts.within[code_of("Clinic")]) == pytest.approx((mix, clinic), abs=1e-9)
+    parts = split(WindowLikeness(VIEW, REFERENCE, window), REFERENCE, window)
+    assert (parts.mix, parts.within[category_code("Clinic")]) == pytest.approx((mix, clinic), abs=1e-9)
 
 
 def ranking(window, *entries, constant=()):
-    components = [Component(e.component, "metadata", "category", constant=e.component in constant) for e in entries]
-    found = movements(entries, [Norm(component, 200, 100, 0, 1, 0, 1) for component in components], (REFERENCE, window))
+    components = [
+        Component(name=e.component, group="metadata", kind="category", constant=e.component in constant)
+        for e in entries
+    ]
+    found = rank_components(
+        entries,
+        [
+            ComponentCalibration(
+                component=component,
+                typical_images=200,
+                cap=100,
+                mean=0,
+                deviation=1,
+                shuffled_mean=0,
+                shuffled_deviation=1,
+            )
+            for component in components
+        ],
+        (REFERENCE, window),
+    )
     return [movement.component for movement in found]
 
 
 def entry(name, score, **figures):
-    return ComponentScore(name, "metadata", score=score, **figures)
+    return ComponentScore(component=name, group="metadata", score=score, **figures)
 
 
 def test_a_field_that_only_follows_the_mix_ranks_behind_the_point_of_care():
@@ -102,10 +98,10 @@ def test_rare_values_are_merged_and_new_ones_are_marked():
 
 
 def test_numbers_and_gaps_are_put_in_words():
-    kvp = Component("kvp", "metadata", "number")
+    kvp = Component(name="kvp", group="metadata", kind="number")
     reference, now = images(kvp=[110, 120] * 50), images(kvp=[90, 100, np.nan, np.nan] * 25)
     assert words(kvp, reference, now) == "mean 115 → 95"
-    gaps = Component("missing_fields", "metadata", "category", parts=(kvp,))
+    gaps = Component(name="missing_fields", group="metadata", kind="category", parts=(kvp,))
     assert words(gaps, reference, now) == "kvp missing on 0% → 50%"
 
 
@@ -160,40 +156,3 @@ def test_a_group_that_the_model_fails_is_marked():
     table = by_subgroup(replace(images(patient_age=ages), predictions={"edema": outputs}, labels={"edema": truths}))
     marked = {group: cells["edema"].lower_than_rest for group, cells in table.items()}
     assert marked == {"All": False, "Age 18 to 39": False, "Age 65 to 79": True}
-
-
-def test_every_flag_of_a_score_has_its_own_words():
-    high = Rate(0.5, 0.02, high=True)
-    checks = Checks(
-        recent_images=300,
-        week_score=30,
-        results_missing=high,
-        stuck=True,
-        version_changed=True,
-        new_findings=("hernia",),
-        unreadable=high,
-        gate=GateMeasures(0.5, None, high),
-    )
-    assert all(getattr(checks, field.name) != field.default for field in fields(Checks)), "a new check needs words"
-    figures = (1, 0, 2, 30, 1, 1, 1, 10)
-    calm = Score("m", "", date(2025, 1, 1), "scored", 900, *figures, None, None, None, 1, "", checks=Checks(300))
-    scope = ScopeCalibration(3000, (Norm(VIEW, 200, 100, 0, 1, 0, 1),))
-    assert notices.warnings(replace(calm, outlook=1), scope, [Measure("edema", "auroc", 0.8, 100)]) == []
-
-    loud = replace(calm, checks=checks, components=(entry("kvp", None), entry("exam_code", 40, drifted=True)))
-    said = {n.kind: n.text for n in notices.warnings(loud, scope, [Measure("edema", "auroc", 0.61, 100, low=True)])}
-    expected = {
-        "results_missing": "no result from the model (50% in the last week; 2% in the reference)",
-        "stuck": "the same answer",
-        "outlook": "will reach 30.0",
-        "drifted": "exam code",
-        "no_value": "tube voltage",
-        "version_changed": "version",
-        "new_findings": "hernia",
-        "unreadable": "cannot be read",
-        "rejections": "unlike any in the reference",
-        "auroc_low": "edema (0.61)",
-    }
-    assert list(said) == list(expected)
-    assert all(part in said[kind] for kind, part in expected.items())
-    assert [n.kind for n in notices.warnings(replace(calm, outlook=1, checks=Checks()), scope, [])] == ["silent"]

@@ -10,11 +10,11 @@ from scipy.stats import chi2_contingency, ks_2samp, ttest_ind
 from sklearn.metrics import roc_auc_score
 
 from mmc_exporter.demo.exams import FINDINGS
-from mmc_exporter.demo.hospital import REFERENCE_DAYS, Site, demo_site, simulate
+from mmc_exporter.demo.hospital import REFERENCE_DAYS, SimulatedSite, demo_site, simulate
 from mmc_exporter.demo.incidents import CAUSES, POINTS_OF_CARE, Incident
-from mmc_exporter.domain.fields import STANDARD_FIELDS
+from mmc_exporter.domain.fields import STANDARD_FIELDS, field_named
 
-SITE = Site(date(2024, 1, 1), days=28, images_per_day=200, dimensions=16, seed=3)
+SITE = SimulatedSite(first_day=date(2024, 1, 1), days=28, images_per_day=200, dimensions=16, seed=3)
 
 
 @cache
@@ -51,7 +51,7 @@ def differs(first, second, component):
     a, b = values(first, component), values(second, component)
     if a.ndim == 2:
         return ttest_ind(a, b, equal_var=False).pvalue.min() < 1e-6
-    if STANDARD_FIELDS.get(component) == "number":
+    if field_named(component).kind == "number":
         return ks_2samp(a, b).pvalue < 1e-6
     return chi2_contingency([[np.sum(x == value) for value in {*a, *b}] for x in (a, b)]).pvalue < 1e-6
 
@@ -90,7 +90,7 @@ def test_an_incident_leaves_other_days_and_other_points_of_care_exactly_as_they_
         inside = (days >= 10) & (days < 15) & (table["point_of_care"].to_numpy() == "Emergency")
         return table.filter(inside), table.filter(~inside)
 
-    hit, rest = split(rows(Incident("case_mix", 10, 15, "Emergency")))
+    hit, rest = split(rows(Incident("case_mix", 10, 15, point_of_care="Emergency")))
     assert rest.equals(split(rows())[1])
     assert differs(hit, split(rows())[0], "view_position")
 

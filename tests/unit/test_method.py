@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from datetime import date
 
 import numpy as np
 import pytest
@@ -13,13 +12,14 @@ from scipy.spatial.distance import cdist
 from scipy.stats import pearsonr, wasserstein_distance
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.storeless import run_here
 from mmc_exporter.detectors.mmc_plus import draws, univariate
-from mmc_exporter.detectors.mmc_plus.calibration import Method, Norm, calibrate
+from mmc_exporter.detectors.mmc_plus.calibration import ComponentCalibration, Method, calibrate
 from mmc_exporter.detectors.mmc_plus.components import Component
-from mmc_exporter.detectors.mmc_plus.distances import Distance, run_here
-from mmc_exporter.detectors.mmc_plus.score import Request, combine, score_windows
-from mmc_exporter.detectors.mmc_plus.state import DriftState, advance
+from mmc_exporter.detectors.mmc_plus.distances import Distance
+from mmc_exporter.detectors.mmc_plus.score import ScopeWindows, WindowScore, combine, score_windows
 from mmc_exporter.domain.images import Images
+from mmc_exporter.domain.scope import WHOLE_SITE
 
 
 def one_draw(u, v, w, ordered):
@@ -67,39 +67,55 @@ def test_the_draws_are_the_same_in_every_release():
     assert draws.priorities(np.array([0x9E3779B97F4A7C15], np.uint64), np.zeros(1, np.uint64)) == 0xE220A8397B1DCDAF
 
 
-def norm(name, group="metadata", importance=1.0, constant=False):
-    return Norm(Component(name, group, "category", constant), 400, 400, 0.01, 0.02, 0.03, 0.01, importance)
+def calibrated(name, group="metadata", importance=1.0, constant=False):
+    return ComponentCalibration(
+        component=Component(name=name, group=group, kind="category", constant=constant),
+        typical_images=400,
+        cap=400,
+        mean=0.01,
+        deviation=0.02,
+        shuffled_mean=0.03,
+        shuffled_deviation=0.01,
+        importance=importance,
+    )
+
+
+def distance(images, mean, lower, upper, effect_size):
+    return Distance(images=images, mean=mean, lower=lower, upper=upper, effect_size=effect_size)
 
 
 def test_a_score_is_as_worked_out_by_hand():
-    norms = [norm("a", importance=0.6), norm("b", importance=0.2), norm("c", importance=0.4, constant=True)]
-    norms += [norm("predictions", "predictions"), norm("appearance", "appearance")]
+    usual = [
+        calibrated("a", importance=0.6),
+        calibrated("b", importance=0.2),
+        calibrated("c", importance=0.4, constant=True),
+    ]
+    usual += [calibrated("predictions", "predictions"), calibrated("appearance", "appearance")]
     whole = [
-        Distance(400, 0.09, 0.05, 0.41, 0.1),  # z = (0.09 − 0.01) / 0.02 = 4, from 2 to 20; weight 0.75 / 2
-        Distance(400, 0.01, 0.01, 0.01, 0.0),  # z = 0
-        Distance(400, 0.81, 0.81, 0.81, 0.9),  # z = 40; weight 0.5 / 2, so 10, which is cut to 4
-        Distance(100, 0.04 + 6 * math.sqrt(7e-4), 0.04, 0.04 + 8 * math.sqrt(7e-4), None),  # s = 2, z = 6
+        distance(400, 0.09, 0.05, 0.41, 0.1),  # z = (0.09 − 0.01) / 0.02 = 4, from 2 to 20; weight 0.75 / 2
+        distance(400, 0.01, 0.01, 0.01, 0.0),  # z = 0
+        distance(400, 0.81, 0.81, 0.81, 0.9),  # z = 40; weight 0.5 / 2, so 10, which is cut to 4
+        distance(100, 0.04 + 6 * math.sqrt(7e-4), 0.04, 0.04 + 8 * math.sqrt(7e-4), None),  # s = 2, z = 6
         None,
     ]
-    recent = [None, None, None, Distance(100, 0.44, 0.3, 0.5, None), None]  # z = (0.44 − 0.04) / 0.02
-    score = combine(norms, whole, recent, 400)
+    recent = [None, None, None, distance(100, 0.44, 0.3, 0.5, None), None]  # z = (0.44 − 0.04) / 0.02
+    score = combine(usual, whole, recent, WindowScore(status="scored", images=400))
     assert (score.mmc_plus, score.lower, score.upper) == pytest.approx((1.5 + 4 + 3, 0.75 + 4, 4 + 4 + 4))
-    assert score.groups == pytest.approx({"metadata": 11, "predictions": 6})
+    assert (score.metadata, score.predictions, score.appearance) == pytest.approx((11, 6, None))
     assert score.outlook == pytest.approx(20)
     assert [c.component for c in score.components if c.drifted] == ["c", "predictions"]
 
 
 def test_a_busy_sites_unit_grows_with_its_size():
-    assert Norm(Component("a", "metadata", "category"), 20_000, 5000, 0, 0.01, 0, 0.02).unit == pytest.approx(0.04)
-
-
-def test_drift_opens_at_the_threshold_and_closes_well_under_it_or_on_a_recalibration():
-    state, seen = DriftState(), []
-    steps = [(9.9, False), (10, False), (8, False), (None, False), (7.9, False), (12, False), (9, True), (11, True)]
-    for index, (score, recalibrated) in enumerate(steps):
-        state = advance(state, date(2024, 1, 1 + index), score, 10, recalibrated)
-        seen.append(state.since and state.since.day)
-    assert seen == [None, 2, 2, 2, None, 6, None, 8]
+    assert ComponentCalibration(
+        component=Component(name="a", group="metadata", kind="category"),
+        typical_images=20_000,
+        cap=5000,
+        mean=0,
+        deviation=0.01,
+        shuffled_mean=0,
+        shuffled_deviation=0.02,
+    ).unit == pytest.approx(0.04)
 
 
 def hellinger(a, b):
@@ -165,14 +181,18 @@ def test_a_whole_score_equals_a_literal_reading_of_the_method():
     fields = sum(np.minimum(4, alpha[n] / (alpha["view"] + alpha["age"]) / 2 * z[n]) for n in ("view", "age"))
     expected = fields + z["predictions"] / 2
 
-    findings = {"a": 0, "b": 1}
-    images = Images(
-        keys, days, {"view": view}, {"age": age},
-        {name: outputs[:, i] for name, i in findings.items()}, {name: truth[:, i] for name, i in findings.items()},
-        np.zeros(count, np.uint64), np.zeros(count, bool), np.full(count, -1), np.empty((0, 0), np.float32), {},
-    )  # fmt: skip
+    images = Images.from_columns(
+        keys=keys,
+        days=days,
+        fields={"view": list(map(str, view)), "age": age},
+        predictions=dict(zip("ab", outputs.T, strict=True)),
+        labels=dict(zip("ab", truth.T, strict=True)),
+    )
     method, reference = Method({"view": "category", "age": "number"}, draws=3), images.take(~late)
-    calibration = calibrate(reference, 0, 69, [0], method, run_here)[0]
-    score = score_windows([Request(0, calibration, method, reference, images, [99])], run_here)[0][99]
+    calibration = calibrate(reference, 0, 69, [WHOLE_SITE], method, run_here)[WHOLE_SITE]
+    wanted = ScopeWindows(
+        scope=WHOLE_SITE, calibration=calibration, method=method, reference=reference, images=images, days=[99]
+    )
+    score = score_windows([wanted], run_here)[0][99]
     assert expected[0] > 3
     assert (score.mmc_plus, score.lower, score.upper) == pytest.approx(tuple(expected), abs=0.005)

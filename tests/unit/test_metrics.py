@@ -5,7 +5,15 @@ from pathlib import Path
 from mmc_exporter.serve import metrics
 from mmc_exporter.serve.metrics.metric import Metric, render
 
-GROUPS = (metrics.drift, metrics.components, metrics.answers, metrics.images, metrics.performance, metrics.health)
+GROUPS = (
+    metrics.alerts,
+    metrics.drift,
+    metrics.components,
+    metrics.answers,
+    metrics.images,
+    metrics.performance,
+    metrics.health,
+)
 
 
 def declared():
@@ -28,3 +36,8 @@ def test_promtool_has_nothing_to_say_of_any_metric():
 
 def test_a_value_that_does_not_exist_has_no_series():
     assert render([(Metric("mmc_x", "X."), {}, None)]) == b""
+
+
+def test_the_golden_scrape_has_every_metric():
+    golden = (Path(__file__).parents[1] / "golden" / "metrics.txt").read_text()
+    assert set(re.findall(r"(?m)^mmc_\w+", golden)) == {metric.name for metric in declared()}

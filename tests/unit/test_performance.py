@@ -4,22 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
-from mmc_exporter.detectors import answers as checks
-from mmc_exporter.detectors.performance.measures import auroc, fit_baseline, measure_window
-from mmc_exporter.domain.images import Images
-
-
-def images(outputs, labels=None, days=None):
-    count = len(next(iter(outputs.values())))
-    floats = [{name: np.array(c, np.float32) for name, c in part.items()} for part in (outputs, labels or {})]
-    days = np.zeros(count, int) if days is None else np.array(days)
-    blank = np.zeros(count, np.uint64), np.zeros(count, bool), np.full(count, -1), np.empty((0, 0), np.float32)
-    return Images(np.arange(count, dtype=np.uint64), days, {}, {}, *floats, *blank, {})
+from mmc_exporter.detectors.performance.measures import fit_bands, measure_window
+from mmc_exporter.domain.auroc import auroc
+from mmc_exporter.domain.outputs import outputs_of
+from tests.arrays import images
 
 
 def measures(window, reference, **points):
-    baseline = fit_baseline(reference, tuple(reference.predictions), points, [], 30)
-    return {(m.finding, m.measure): m.value for m in measure_window(window, baseline)}
+    bands = fit_bands(reference, outputs_of(reference, tuple(reference.predictions), points), [], 30)
+    return {(m.finding, m.measure): m.value for m in measure_window(window, bands)}
 
 
 @given(st.lists(st.floats(-5, 5, width=32) | st.sampled_from([0, 1]), min_size=20, max_size=80), st.randoms())
@@ -56,17 +49,3 @@ def test_the_estimate_follows_a_harder_case_mix_without_labels():
     assert roc_auc_score(truths[0], logits[0]) - actual > 0.15
     found = measures(images({"a": logits[1]}), images({"a": logits[0]}, {"a": truths[0]}))
     assert found["a", "estimated_auroc"] == pytest.approx(actual, abs=0.02)
-
-
-def test_a_run_is_stuck_once_chance_cannot_explain_it():
-    reference = images({"a": ([0] * 9 + [1]) * 100})  # 0.9 ** 99 is 3e-5
-    assert not checks.stuck(images({"a": [1] + [0] * 95}), reference, ("a",))
-    assert checks.stuck(images({"a": [1] + [0] * 100}), reference, ("a",))
-
-
-def test_a_model_that_never_runs_on_sundays_is_not_missing_but_a_lost_tuesday_is():
-    days = np.repeat(np.arange(77), 60)
-    usual = images({"a": np.where(days % 7 == 6, np.nan, 0.5)}, days=days)
-    assert not checks.missing_results(usual.window(76, 7), usual.window(69, 70)).high
-    daily = images({"a": np.where(days == 76, np.nan, 0.5)}, days=days)
-    assert checks.missing_results(daily.window(76, 7), daily.window(69, 70)).high

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmc_exporter.domain.embeddings import parse_embedding
+from mmc_exporter.domain.fields import field_named
 from mmc_exporter.domain.times import date_order, parse_time
 from mmc_exporter.domain.values import (
     AmbiguousError,
     category_key,
     parse_category,
-    parse_field,
     parse_label,
     parse_number,
     parse_prediction,
@@ -29,7 +29,7 @@ def test_a_missing_word_is_missing_for_every_kind(raw):
     for parse in (parse_category, parse_number, parse_prediction, parse_label, parse_embedding):
         assert parse(raw) is None
     assert parse_time(raw, NEW_YORK) is None
-    assert parse_field("patient_age", "number", raw) is None
+    assert field_named("patient_age", "number").parse(raw) is None
 
 
 def test_spellings_of_one_category_share_a_key_that_no_other_has():
@@ -94,13 +94,13 @@ def test_a_comma_before_three_digits_needs_the_decimal_mark():
     ],
 )
 def test_an_age_is_in_years_and_never_over_90(raw, years):
-    assert parse_field("patient_age", "number", raw) == years
+    assert field_named("patient_age", "number").parse(raw) == years
 
 
 def test_zero_means_unknown_only_where_no_image_could_have_it():
-    assert parse_field("kvp", "number", "0") is None
-    assert parse_field("pixel_spacing", "number", "0\\0") is None
-    assert parse_field("grid_ratio", "number", "0") == 0
+    assert field_named("kvp", "number").parse("0") is None
+    assert field_named("pixel_spacing", "number").parse("0\\0") is None
+    assert field_named("grid_ratio", "number").parse("0") == 0
 
 
 def test_flags_logits_and_labels():
@@ -167,7 +167,7 @@ def test_any_text_gives_a_sound_value_or_a_value_error(raw):
         with suppress(ValueError):
             assert (value := parse(raw)) is None or np.isfinite(value).all()
     with suppress(ValueError):
-        assert 0 <= (parse_field("patient_age", "number", raw) or 0) <= 90
+        assert 0 <= (field_named("patient_age", "number").parse(raw) or 0) <= 90
     with suppress(ValueError):
         assert (moment := parse_time(raw, NEW_YORK)) is None or moment.instant.tzinfo is UTC
 

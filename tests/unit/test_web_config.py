@@ -46,7 +46,7 @@ def load(tmp_path_factory):
     [
         ("basic_auth_user: {a: marker}", "line 1: basic_auth_user: unknown key. Did you mean basic_auth_users?"),
         ("basic_auth_users:\n  a: marker", "line 2: basic_auth_users.a: expected a bcrypt hash"),
-        ("basic_auth_users:\n  root:", "line 2: basic_auth_users.root: expected a bcrypt hash"),
+        ("basic_auth_users:\n  root:", "line 2: basic_auth_users.…: a key here has no value"),
         ("basic_auth_users:\n  a: 'marker", "line 2: this is not valid YAML"),
         ("rate_limit: {interval: 1s}", "rate_limit: this key is not supported"),
         ("http_server_config: {http2: true}", "http2: HTTP/2 is not supported"),

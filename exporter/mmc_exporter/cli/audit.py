@@ -54,24 +54,25 @@ def note(site: Site, by: str, text: str) -> None:
 @click.option("--head", metavar="HASH", help="A hash from a report or a metric, which the trail must still hold.")
 @with_site
 def verify(site: Site, day: date | None, head: str | None) -> None:
-    """Find any event, calibration or score that was edited, removed or inserted."""
+    """Find any event, calibration, score or alert that was edited, removed or inserted."""
     from mmc_exporter.pipeline import verification
     from mmc_exporter.pipeline.workers import open_workers
-    from mmc_exporter.store import scores, trail
+    from mmc_exporter.store import integrity, scores, trail
+    from mmc_exporter.store.revisions import Selection
 
     with site.store().read() as connection, open_workers(site.config.dask_scheduler) as workers:
-        faults = list(verification.faults(connection, head and head.strip().lower()))
-        scored = [m for m in site.models if day and any(scores.load(connection, scores.Selection(m, day, day)))]
+        faults = list(integrity.faults(connection, head and head.strip().lower()))
+        scored = [m for m in site.models if day and any(scores.load(connection, Selection(m, day, day)))]
         if day and not (scored or faults):
             raise ExporterError(f"there is no score for {day} to recompute.")
         for model in () if faults else scored:
             run = workers.runner(f"{model}: recomputing")
-            for score, again, fault in verification.recompute(connection, model, day, run):  # type: ignore[arg-type]
-                place = f"{model}, {score.point_of_care or 'whole site'}, {day}"
-                if fault:
-                    faults.append(f"{place}: {fault}")
-                elif again is not None:
-                    click.echo(f"{place}: stored {score.mmc_plus:.4f}, recomputed {again:.4f}")
+            for again in verification.recompute(connection, model, day, run):  # type: ignore[arg-type]
+                place = f"{model}, {again.stored.scope.name or 'whole site'}, {day}"
+                if again.fault:
+                    faults.append(f"{place}: {again.fault}")
+                elif again.mmc_plus is not None:
+                    click.echo(f"{place}: stored {again.stored.mmc_plus:.4f}, recomputed {again.mmc_plus:.4f}")
         end = trail.head(connection)
     if faults:
         click.echo("\n".join(f"FAULT: {fault}" for fault in faults))

@@ -32,9 +32,10 @@ def calibrate(
 ) -> None:
     """Make a new reference, after drift has been reviewed. Earlier scores keep their calibration."""
     from mmc_exporter.domain.days import last_ended_day
+    from mmc_exporter.domain.scope import Scope
     from mmc_exporter.pipeline.catch_up import open_job
     from mmc_exporter.pipeline.recalibration import Decision, recalibrate, restore
-    from mmc_exporter.report.calibration_preview import absorbed, restored
+    from mmc_exporter.report.calibration_preview import preview_new_reference, preview_restore
 
     if (earlier is None) != bool(first and last) or (earlier is not None and (first or last or point_of_care)):
         raise click.UsageError("give --from and --to, or --restore alone")
@@ -44,22 +45,23 @@ def calibrate(
     ended = last_ended_day(datetime.now(UTC), site.config.timezone, site.config.models[model].result_delay_hours)
     if last and last > ended:
         raise click.UsageError(f"--to must be a day that is due, so {ended} at the latest")
-    with site.store().read() as connection:
+    store, scope = site.store(), Scope.named(point_of_care)
+    with store.read() as connection:
         if first and last:
-            click.echo("\n".join(absorbed(connection, model, first, last, point_of_care, effective)))
+            click.echo("\n".join(preview_new_reference(connection, model, first, last, scope, effective)))
         else:
-            click.echo("\n".join(restored(connection, model, earlier or 0, effective)))
+            click.echo("\n".join(preview_restore(connection, model, earlier or 0, effective)))
     if dry_run:
         click.echo("\nThis was a dry run: nothing was changed.")
         return
 
-    decision = Decision(by, reason, effective, accept_deletions)
-    with open_job(site.config, model) as job:
+    decision = Decision(by=by, reason=reason, effective=effective, accept_deletions=accept_deletions)
+    with open_job(site.config, store, model) as job:
         if first and last:
-            made = recalibrate(job, first, last, point_of_care, decision)
+            made = recalibrate(job, first, last, scope, decision)
         else:
             made = restore(job, earlier or 0, decision)
     click.echo(f"\nCalibration {made.id} is in force from {made.effective_from}.")
-    for name, scope in made.scopes.items():
-        if scope.problem:
-            click.echo(f"{name} is not calibrated: {scope.problem}.")
+    for scope, found in made.scopes.items():
+        if found.problem:
+            click.echo(f"{scope.title} is not calibrated: {found.problem}.")

@@ -15,15 +15,15 @@ log = logging.getLogger(__name__)
 @with_site
 def check(site: Site) -> None:
     """Look at the source, and say what will be used and what can be calibrated. It stores nothing."""
-    from mmc_exporter.report.check.text import guide
+    from mmc_exporter.report.check.text import check_lines
     from mmc_exporter.store import Store
 
-    state = "ready" if Store(site.config.store).exists() else "empty; the first pass sets it up"
+    state = "ready" if Store.open_if_there(site.config.store) else "empty; the first pass sets it up"
     click.echo(f"Store: {site.config.store} ({state})")
     failed = False
     for model in site.models:
         try:
-            for line in guide(site.config, model):
+            for line in check_lines(site.config, model):
                 click.echo(line)
         except ExporterError as error:
             log.error("%s", error)

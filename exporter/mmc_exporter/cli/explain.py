@@ -1,6 +1,6 @@
 """`explain`."""
 
-from datetime import date
+from datetime import UTC, date, datetime
 
 import click
 
@@ -16,22 +16,31 @@ from mmc_exporter.errors import ExporterError
 @with_site
 def explain(site: Site, day: date | None, point_of_care: str, in_json: bool, as_of: str | None) -> None:
     """Say what changed, where and since when."""
+    from mmc_exporter.domain.days import last_ended_day
+    from mmc_exporter.domain.scope import Scope
     from mmc_exporter.explain import explanation
+    from mmc_exporter.explain.verdict import verdict_on
     from mmc_exporter.report.explanation_text import as_json, as_text
+    from mmc_exporter.store import models
+    from mmc_exporter.store.status import require_day
 
     moment, found, failures = site.moment(as_of), [], []
     with site.store().read() as connection:
-        for model in site.models:
+        for model, settings in site.config.models.items():
             try:
-                status = explanation.find_day(connection, model, day, moment)
-                score = explanation.find_scope(status, point_of_care)
+                status = require_day(connection, model, day, moment)
+                score = explanation.find_score(status, Scope.named(point_of_care))
             except ExporterError as error:
                 failures.append(str(error))
-            else:
-                found.append(explanation.explain(connection, status, score, moment))
+                continue
+            due = day or last_ended_day(moment or datetime.now(UTC), site.config.timezone, settings.result_delay_hours)
+            failing = not (day or moment) and models.load(connection, model).error is not None
+            found.append(
+                (verdict_on(status, due, failing=failing), explanation.explain(connection, status, score, moment))
+            )
     if not found:
         raise ExporterError(" ".join(failures))
     # A model that is still collecting, or lacks this point of care, must not hide the others.
     for failure in failures:
         click.echo(failure, err=True)
-    click.echo(as_json(found) if in_json else "\n\n\n".join(map(as_text, found)))
+    click.echo(as_json(found) if in_json else "\n\n\n".join(as_text(*explained) for explained in found))

@@ -8,6 +8,7 @@ import click
 from mmc_exporter.cli.options import DAY, Site, as_of_option, with_site
 
 _TABLES = {
+    "alerts": "Every alert, with the days on which it opened and closed, as CSV.",
     "scores": "MMC+ for each scope and day, as CSV.",
     "components": "Each component's distance and score, as CSV.",
     "images": "The sketch gate's verdict on each image, as CSV. It holds image ids.",

@@ -51,7 +51,12 @@ def finetune(
     from mmc_exporter.encoders.finetune import finetune as run
     from mmc_exporter.encoders.training import Recipe
 
-    report = run(labelled, base, Recipe(blocks, epochs, learning_rate, batch_size, seed), output)
+    report = run(
+        labelled,
+        base,
+        Recipe(blocks=blocks, epochs=epochs, learning_rate=learning_rate, batch_size=batch_size, seed=seed),
+        output,
+    )
     counts = ", ".join(f"{count:,} {split}" for split, count in report.images.items())
     click.echo(f"Images: {counts}. Kept epoch {report.epoch} of {epochs}.\n")
     click.echo("On the test images  Accuracy  AUROC")

@@ -116,7 +116,7 @@ def logged(command: Command) -> Command:
     @click.option("--log.format", "style", type=click.Choice(logs.FORMATS), default="text", help="How to log it.")
     @functools.wraps(command)
     def wrapper(level: str, style: str, **options: Any) -> None:
-        logs.configure(logs.Settings(level, style))
+        logs.configure(logs.LogSettings(level, style))
         # All work is safe to cut short, so Ctrl-C and a closed pipe need not wait for it.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         try:

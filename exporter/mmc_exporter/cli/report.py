@@ -24,7 +24,7 @@ def report(site: Site, output: Path, first: date | None, last: date | None, as_o
     if first and last and first > last:
         raise click.UsageError("--from is after --to")
     with site.store().read() as connection:
-        html = write_report(connection, site.models, site.config.timezone, first, last, site.moment(as_of))
+        html = write_report(connection, site.config, first, last, site.moment(as_of))
     try:
         output.write_text(html, encoding="utf-8")
     except OSError as error:

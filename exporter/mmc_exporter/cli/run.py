@@ -17,11 +17,11 @@ from mmc_exporter.cli.options import DAY, Site, web_options, with_site
 def run(site: Site, since: date | None, until: date | None, accept_deletions: bool) -> None:
     """Read the source and score every due day, then exit."""
     from mmc_exporter.pipeline.catch_up import catch_up_all
-    from mmc_exporter.pipeline.ingest import Reach
+    from mmc_exporter.pipeline.job import PassOptions
 
     if since and until and since > until:
         raise click.UsageError("--since is after --until")
-    if not catch_up_all(site.config, Reach(since, until, accept_deletions)):
+    if not catch_up_all(site.config, PassOptions(since=since, until=until, accept_deletions=accept_deletions)):
         sys.exit(1)
 
 

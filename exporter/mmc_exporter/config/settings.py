@@ -12,9 +12,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from apscheduler.triggers.base import BaseTrigger
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     PlainSerializer,
     PlainValidator,
@@ -27,24 +25,25 @@ from pydantic import (
 
 from mmc_exporter.config.cron import cron_trigger
 from mmc_exporter.config.database_url import DatabaseUrl
-from mmc_exporter.domain.columns import FIXED_COLUMNS, LABEL_PREFIX, PREDICTION_PREFIX, name_key, normal_name
-from mmc_exporter.domain.fields import POINT_OF_CARE, STANDARD_FIELDS, FieldKind
+from mmc_exporter.config.section import AbsolutePath, Section, absolute, folder_of
+from mmc_exporter.config.yaml_file import YamlFile
+from mmc_exporter.domain.columns import (
+    FIXED_COLUMNS,
+    LABEL_PREFIX,
+    POINT_OF_CARE,
+    PREDICTION_PREFIX,
+    name_key,
+    normal_name,
+)
+from mmc_exporter.domain.fields import STANDARD_FIELDS, Fields, field_named, kinds_of
 
 _COMPONENT_NAMES = ("missing_fields", "predictions", "appearance")
-
-
-def _folder(info: ValidationInfo) -> Path:
-    return (info.context or {}).get("folder", Path())
-
-
-def _absolute(path: Path, info: ValidationInfo) -> Path:
-    return (_folder(info) / path.expanduser()).absolute()
 
 
 def _database_url(value: Any, info: ValidationInfo) -> DatabaseUrl:
     if isinstance(value, dict | list):
         raise ValueError("expected one URL")
-    return value if isinstance(value, DatabaseUrl) else DatabaseUrl(value, _folder(info))
+    return value if isinstance(value, DatabaseUrl) else DatabaseUrl(value, folder_of(info))
 
 
 def _day(value: Any) -> date:
@@ -65,18 +64,13 @@ def _model_name(name: str) -> str:
     return name
 
 
-AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
 Url = Annotated[DatabaseUrl, PlainValidator(_database_url), PlainSerializer(str, when_used="json")]
 Day = Annotated[date, BeforeValidator(_day)]
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", populate_by_name=True, allow_inf_nan=False, hide_input_in_errors=True
-    )
+class SourceConfig(Section):
+    place = "source"
 
-
-class SourceConfig(Settings):
     url: Url | None = None
     table: str | None = Field(None, min_length=1)
     query: str | None = Field(None, min_length=1, repr=False)
@@ -98,8 +92,10 @@ class SourceConfig(Settings):
         return f"sha256:{hashlib.sha256(query.encode()).hexdigest()[:16]}"
 
 
-class Period(Settings):
+class Period(Section):
     """Site days, both ends included."""
+
+    place = "reference"
 
     first: Day = Field(alias="from")
     last: Day = Field(alias="to")
@@ -111,7 +107,9 @@ class Period(Settings):
         return self
 
 
-class ImagesConfig(Settings):
+class ImagesConfig(Section):
+    place = "images"
+
     root: AbsolutePath
     encoder: str = Field(default="facebook/dinov2-small", min_length=1, repr=False)
     api_key: SecretStr | None = None
@@ -125,8 +123,8 @@ class ImagesConfig(Settings):
             if not re.match(r"https?://[^/]", encoder) or "@" in encoder:
                 raise ValueError("an endpoint is an http(s) URL without a login. Give its key as api_key")
             return encoder
-        if encoder.startswith(("./", "../", "/", "~")) or (_folder(info) / encoder).is_dir():
-            return str(_absolute(Path(encoder), info))
+        if encoder.startswith(("./", "../", "/", "~")) or (folder_of(info) / encoder).is_dir():
+            return str(absolute(Path(encoder), info))
         return encoder
 
     @field_serializer("encoder", when_used="json")
@@ -134,7 +132,9 @@ class ImagesConfig(Settings):
         return urlsplit(encoder)._replace(query="", fragment="").geturl() if "://" in encoder else encoder
 
 
-class ModelConfig(Settings):
+class ModelConfig(Section):
+    place = "a model"
+
     source: SourceConfig
     reference: Period
     threshold: float = Field(10.0, gt=0)
@@ -143,15 +143,16 @@ class ModelConfig(Settings):
     seed: int = Field(0, ge=0, lt=2**31)
     result_delay_hours: float = Field(0.0, ge=0, le=24 * 90)
     lookback_days: int = Field(45, ge=0, le=3660)
-    operating_points: dict[str, float] = {}
-    fields: dict[str, Literal["category", "number", "ignore"]] = {}
+    operating_points: dict[str, float] = Field({})
+    fields: dict[str, Literal["category", "number", "ignore"]] = Field({})
     images: ImagesConfig | None = None
     sketch_threshold: float | None = Field(None, ge=-1, le=1)
 
     @property
-    def watched_fields(self) -> dict[str, FieldKind]:
+    def watched_fields(self) -> Fields:
         """The standard fields, with the additions and removals of `fields`."""
-        return {name: kind for name, kind in {**STANDARD_FIELDS, **self.fields}.items() if kind != "ignore"}
+        kinds = {**kinds_of(STANDARD_FIELDS), **self.fields}
+        return {name: field_named(name, kind) for name, kind in kinds.items() if kind != "ignore"}
 
     @field_validator("operating_points")
     @classmethod
@@ -164,7 +165,7 @@ class ModelConfig(Settings):
     @field_validator("fields")
     @classmethod
     def _name_fields(cls, fields: dict[str, str]) -> dict[str, str]:
-        standard = {name_key(name): name for name in STANDARD_FIELDS}
+        standard = {key: field.name for field in STANDARD_FIELDS.values() for key in field.column_keys}
         reserved = {name_key(name) for name in (*FIXED_COLUMNS, *_COMPONENT_NAMES)}
         named: dict[str, str] = {}
         for spelling, kind in fields.items():
@@ -182,7 +183,9 @@ class ModelConfig(Settings):
         return named
 
 
-class Config(Settings):
+class Config(Section):
+    place = "the top level"
+
     timezone: ZoneInfo
     store: Url = Field("mmc.db", validate_default=True)
     schedule: str = "0 7 * * *"
@@ -224,3 +227,7 @@ class Config(Settings):
             if days is not None and days < needed:
                 raise ValueError(f"must be at least {needed}, the lookback_days plus window_days of {name}")
         return days
+
+
+def load_config(path: Path) -> Config:
+    return YamlFile(path, "--config.file").load(Config)

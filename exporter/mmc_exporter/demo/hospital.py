@@ -27,8 +27,8 @@ _EMBEDDING_NOISE = 0.8
 _VOLUME, _EXAMS, _NOISE = range(3)
 
 
-@dataclass(frozen=True)
-class Site:
+@dataclass(frozen=True, kw_only=True)
+class SimulatedSite:
     """A hospital. Its weeks and seasons follow the day's index, so moving `first_day` changes only the dates."""
 
     first_day: date
@@ -41,7 +41,7 @@ class Site:
     images_by_day: tuple[int, ...] = ()  # each day's exact count, in place of a random one
 
 
-def simulate(site: Site) -> Iterator[pa.Table]:
+def simulate(site: SimulatedSite) -> Iterator[pa.Table]:
     """The site's rows, oldest first, in tables of whole days.
 
     A day's rows depend only on the seed, the day's index and the incidents active on it, except that the labels of the
@@ -73,7 +73,7 @@ def simulate(site: Site) -> Iterator[pa.Table]:
         yield table.sort_by("acquired_at")
 
 
-def demo_site(scale: Literal["small", "paper"], last_day: date) -> Site:
+def demo_site(scale: Literal["small", "paper"], last_day: date) -> SimulatedSite:
     """A pandemic fills Emergency and is not over on `last_day`. The Operating Room closes for some weeks."""
     if scale == "small":
         days, per_day, dimensions, outbreak, strength = 230, 40, 32, 150, 0.9
@@ -82,9 +82,16 @@ def demo_site(scale: Literal["small", "paper"], last_day: date) -> Site:
     incidents = (
         Incident("case_mix", outbreak, point_of_care="Emergency", strength=strength, ramp_days=10),
         Incident("point_of_care_mix", outbreak, strength=0.35, ramp_days=10),
-        Incident("closure", outbreak + 5, outbreak + 40, "Operating Room"),
+        Incident("closure", outbreak + 5, outbreak + 40, point_of_care="Operating Room"),
     )
-    site = Site(last_day - timedelta(days - 1), days, per_day, dimensions, seed=0, incidents=incidents)
+    site = SimulatedSite(
+        first_day=last_day - timedelta(days - 1),
+        days=days,
+        images_per_day=per_day,
+        dimensions=dimensions,
+        seed=0,
+        incidents=incidents,
+    )
     if scale == "small":
         return site
     expected, random = _expected_images(site).sum(axis=1), _random(site, _VOLUME)
@@ -93,16 +100,16 @@ def demo_site(scale: Literal["small", "paper"], last_day: date) -> Site:
     return replace(site, images_by_day=tuple(counts.tolist()))
 
 
-def _random(site: Site, *stream: int) -> np.random.Generator:
+def _random(site: SimulatedSite, *stream: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(site.seed, spawn_key=stream))
 
 
-def _winter(site: Site) -> Floats:
+def _winter(site: SimulatedSite) -> Floats:
     """By day, from `seasons` in midwinter to its negative in midsummer. Day 0 is in early autumn."""
     return site.seasons * np.sin(2 * np.pi * np.arange(site.days) / 365.25)
 
 
-def _expected_images(site: Site) -> Floats:
+def _expected_images(site: SimulatedSite) -> Floats:
     """By day and point of care."""
     weekend = np.arange(site.days)[:, None] % 7 >= 5
     week = np.where(weekend, _WEEKEND, 1) * 7 / (5 + 2 * _WEEKEND)
@@ -110,7 +117,7 @@ def _expected_images(site: Site) -> Floats:
     return site.images_per_day * _SHARE * week * year * volume_factors(site.incidents, site.days)
 
 
-def _counts(site: Site) -> NDArray[np.int64]:
+def _counts(site: SimulatedSite) -> NDArray[np.int64]:
     """By day and point of care."""
     expected = _expected_images(site)
     counts = np.zeros(expected.shape, np.int64)
@@ -122,7 +129,7 @@ def _counts(site: Site) -> NDArray[np.int64]:
     return counts
 
 
-def _embed(site: Site, shifts: list[tuple], traits: Floats, encoder: NDArray[np.float32]) -> pa.Array:
+def _embed(site: SimulatedSite, shifts: list[tuple], traits: Floats, encoder: NDArray[np.float32]) -> pa.Array:
     """Like an encoder's output: a large common part, a few directions that hold the clusters, and noise in all."""
     vectors = np.empty((len(traits), site.dimensions), np.float32)
     start = 0

@@ -1,7 +1,7 @@
 """What can go wrong at the simulated hospital, and which components each incident is planted in."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
 import numpy as np
@@ -60,6 +60,7 @@ class Incident:
     kind: Kind
     start: int
     end: int | None = None
+    _: KW_ONLY
     point_of_care: str | None = None
     strength: float = 1
     ramp_days: int = 0

@@ -123,7 +123,10 @@ class Demo:
         }
 
     def _first_day(self, model: str) -> date | None:
-        with Store.create(self._store).read() as connection:
+        store = Store.open_if_there(self._store)
+        if store is None:
+            return None
+        with store.read() as connection:
             history = calibrations.load(connection, model)
         return history[0].reference_from if history else None
 

@@ -9,18 +9,22 @@ EMBEDDING = "embedding"
 IMAGE_PATH = "image_path"
 FIXED_COLUMNS = (IMAGE_ID, ACQUIRED_AT, MODEL_VERSION, EMBEDDING, IMAGE_PATH)
 
+POINT_OF_CARE = "point_of_care"  # a field like any other, which also names the scopes
+
 PREDICTION_PREFIX = "pred_"
 LABEL_PREFIX = "label_"
 
-_DICOM_KEYWORDS = {"exposureinuas": "exposureuas"}
-
 
 def normal_name(spelling: str) -> str:
-    """`Pleural Thickening` as `pleural_thickening`."""
+    """A name in lower case with underscores: `Pleural Thickening` becomes `pleural_thickening`."""
     return re.sub(r"[\W_]+", "_", spelling.lower()).strip("_")
 
 
 def name_key(spelling: str) -> str:
-    """What `PatientSex`, `patientsex` and `patient_sex` share."""
-    key = normal_name(spelling).replace("_", "")
-    return _DICOM_KEYWORDS.get(key, key)
+    """The key that all spellings of a name share, such as `PatientSex`, `patientsex` and `patient_sex`."""
+    return normal_name(spelling).replace("_", "")
+
+
+def is_field(column: str) -> bool:
+    """Whether a column that is used holds a metadata field."""
+    return column not in FIXED_COLUMNS and not column.startswith((PREDICTION_PREFIX, LABEL_PREFIX))

@@ -4,6 +4,7 @@ from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 DAY = timedelta(days=1)
+WEEK_DAYS = 7
 
 
 def day_end(day: date, zone: ZoneInfo) -> datetime:

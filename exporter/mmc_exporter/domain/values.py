@@ -11,8 +11,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal
 
-from mmc_exporter.domain.fields import FieldKind
-
 DecimalMark = Literal[".", ","]
 
 MAX_TEXT_LENGTH = 256
@@ -23,7 +21,6 @@ _MISSING = frozenset({"", "none", "null", "(null)", "n/a", "#n/a", "na", "<na>",
 _YES = frozenset({"true", "t", "yes", "y", "positive", "pos", "present"})
 _NO = frozenset({"false", "f", "no", "n", "negative", "neg", "absent"})
 _TRUTH_KEYS = {"true": "t", "yes": "t", "1": "t", "false": "f", "no": "f", "0": "f"}
-_ZERO_MEANS_UNKNOWN = frozenset({"kvp", "xray_tube_current", "exposure_uas", "rows", "columns", "pixel_spacing"})
 _AGE_UNITS_PER_YEAR = {"y": 1.0, "m": 12.0, "w": 365.25 / 7, "d": 365.25}
 
 _ASCII_FORMS = str.maketrans("０１２３４５６７８９．，－−", "0123456789.,--")
@@ -97,16 +94,29 @@ def parse_number(raw: object, decimal: DecimalMark | None = None) -> float | Non
     return number
 
 
-def parse_field(name: str, kind: FieldKind, raw: object, decimal: DecimalMark | None = None) -> str | float | None:
-    """The value of a metadata field, with that field's own rules."""
-    if kind == "category":
-        text = parse_category(raw)
-        # Elsewhere Y and N could name two wards.
-        return {"y": "yes", "n": "no"}.get(text.lower(), text) if text and name == "is_stat" else text
-    if name == "patient_age":
-        return _parse_age(raw, decimal)
-    number = parse_number(raw, decimal)
-    return None if number == 0 and name in _ZERO_MEANS_UNKNOWN else number
+def parse_measurement(raw: object, decimal: DecimalMark | None = None) -> float | None:
+    """A number that cannot be 0, such as a voltage. Devices write 0 when they do not know it."""
+    return parse_number(raw, decimal) or None
+
+
+def parse_age(raw: object, decimal: DecimalMark | None = None) -> float | None:
+    """Years, from a number, DICOM's `042Y` or `018M`, an interval's `42 years 3 mons`, or a masked `90+`."""
+    text = re.sub(r"(?<=[a-z]) [0-9:.]{8,}$", "", (_first_value(raw) or "").lower())  # an interval's hours
+    if text.replace(" ", "") in ("90+", ">89", ">=90", "89+"):
+        return OLDEST_AGE
+    if text and not _AGE_PART.sub("", text):
+        age: float | None = sum(float(count) / _AGE_UNITS_PER_YEAR[unit] for count, unit in _AGE_PART.findall(text))
+    else:
+        age = parse_number(text, decimal)
+    if age is not None and age < 0:
+        raise ValueError("a negative age")
+    return OLDEST_AGE if age is not None and age > OLDEST_AGE - 1 else age
+
+
+def parse_urgency(raw: object) -> str | None:
+    """A category in which Y and N mean yes and no. In another field they could name two wards."""
+    text = parse_category(raw)
+    return text and {"y": "yes", "n": "no"}.get(text.lower(), text)
 
 
 def parse_prediction(raw: object, decimal: DecimalMark | None = None) -> float | None:
@@ -148,17 +158,3 @@ def _ungroup(grouped: re.Match[str], decimal: DecimalMark | None) -> str:
         if mark == "," and decimal is None:
             raise AmbiguousError("1,234, whose comma could mark decimals or thousands. Write 1.234 or 1234")
     return f"{whole.replace(mark, '')}.{fraction or 0}"
-
-
-def _parse_age(raw: object, decimal: DecimalMark | None) -> float | None:
-    """Years, from a number, DICOM's `042Y` or `018M`, an interval's `42 years 3 mons`, or a masked `90+`."""
-    text = re.sub(r"(?<=[a-z]) [0-9:.]{8,}$", "", (_first_value(raw) or "").lower())  # an interval's hours
-    if text.replace(" ", "") in ("90+", ">89", ">=90", "89+"):
-        return OLDEST_AGE
-    if text and not _AGE_PART.sub("", text):
-        age: float | None = sum(float(count) / _AGE_UNITS_PER_YEAR[unit] for count, unit in _AGE_PART.findall(text))
-    else:
-        age = parse_number(text, decimal)
-    if age is not None and age < 0:
-        raise ValueError("a negative age")
-    return OLDEST_AGE if age is not None and age > OLDEST_AGE - 1 else age

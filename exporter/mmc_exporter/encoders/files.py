@@ -1,13 +1,13 @@
 """From image files to header fields and embeddings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mmc_exporter.config import ImagesConfig
-from mmc_exporter.domain.fields import FieldKind
+from mmc_exporter.domain.fields import Fields
 from mmc_exporter.encoders.selection import load_encoder
 from mmc_exporter.inputs.pixels.decoder_pool import decode_files
 
@@ -34,9 +34,7 @@ class FileResult:
     unreadable: str | None  # one of REASONS
 
 
-def read_files(
-    images: ImagesConfig, paths: Sequence[str], fields: Mapping[str, FieldKind], *, embed: bool
-) -> list[FileResult]:
+def read_files(images: ImagesConfig, paths: Sequence[str], fields: Fields, *, embed: bool) -> list[FileResult]:
     """One result for each path. Without `embed`, or with the encoder `none`, only headers are read.
 
     A bad file never raises. An outage of the share or the encoder raises ExporterError. The encoder and the decoder

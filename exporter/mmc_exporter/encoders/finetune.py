@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.torch import save_file
 
-from mmc_exporter.detectors.performance.measures import weighted_auroc
+from mmc_exporter.domain.auroc import weighted_auroc
+from mmc_exporter.domain.fields import field_named
 from mmc_exporter.encoders.labelled import TEST, TRAIN, VALIDATION, Labelled, split_images
 from mmc_exporter.encoders.model_folder import PREPROCESSOR, ModelFolder
 from mmc_exporter.encoders.training import Recipe, Trained, train
@@ -32,7 +33,7 @@ class Figures:
     auroc: float  # the mean over the outputs that have both classes
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Report:
     """Saved in the model's folder as finetune.json. It names no image and no patient."""
 
@@ -97,7 +98,17 @@ def _finetune(data: Labelled, base: ModelFolder, recipe: Recipe, folder: Path) -
         for logits in (trained.frozen_logits, trained.tuned_logits)
     )
     counts = {split: len(members) for split, members in rows.items()}
-    report = Report(base.name, base.digest, recipe, data.outputs, counts, unreadable, trained.epoch, frozen, tuned)
+    report = Report(
+        base=base.name,
+        base_weights=base.digest,
+        recipe=recipe,
+        outputs=data.outputs,
+        images=counts,
+        unreadable=unreadable,
+        epoch=trained.epoch,
+        frozen=frozen,
+        tuned=tuned,
+    )
     _save(model, trained, report, folder)
     return report
 
@@ -107,7 +118,7 @@ def _read(data: Labelled, size: int) -> list[Decoded]:
     with progress("Reading images", len(data.paths)) as advance:
         for start in range(0, len(data.paths), _FILES_AT_ONCE):
             paths = data.paths[start : start + _FILES_AT_ONCE]
-            files += decode_files(data.root, paths, {"patient_id": "category"}, size)
+            files += decode_files(data.root, paths, {"patient_id": field_named("patient_id")}, size)
             advance(len(paths))
     return files
 

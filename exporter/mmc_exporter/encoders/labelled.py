@@ -24,7 +24,7 @@ _SPLIT_NAMES = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Labelled:
     root: Path
     outputs: tuple[str, ...]  # one for each column of `labels`
@@ -75,7 +75,15 @@ def _read_folder(folder: Path) -> Labelled:
         raise ExporterError(f"{folder}: with train, val or test folders, every image goes in SPLIT/CLASS/.")
     classes = [path.parts[1 if split else 0] for split, path in zip(splits, files, strict=True)]
     outputs, labels = _one_hot(classes, f"{folder} needs a subfolder of images for each of two or more classes.")
-    return Labelled(folder, outputs, len(outputs) > 1, list(map(str, files)), labels, [None] * len(files), splits)
+    return Labelled(
+        root=folder,
+        outputs=outputs,
+        exclusive=len(outputs) > 1,
+        paths=list(map(str, files)),
+        labels=labels,
+        patients=[None] * len(files),
+        splits=splits,
+    )
 
 
 def _read_table(table: Path, root: Path) -> Labelled:
@@ -108,13 +116,13 @@ def _read_table(table: Path, root: Path) -> Labelled:
     if repeats := sum(count > 1 for count in Counter(paths[row] for row in rows).values()):
         raise ExporterError(f"{table} lists {repeats} of its files more than once. Give each image one row.")
     return Labelled(
-        root,
-        outputs,
-        not findings and len(outputs) > 1,
-        [str(paths[row]) for row in rows],
-        labels[rows],
-        [patients[row] for row in rows],
-        [_SPLIT_NAMES.get((named[row] or "").lower()) for row in rows],
+        root=root,
+        outputs=outputs,
+        exclusive=not findings and len(outputs) > 1,
+        paths=[str(paths[row]) for row in rows],
+        labels=labels[rows],
+        patients=[patients[row] for row in rows],
+        splits=[_SPLIT_NAMES.get((named[row] or "").lower()) for row in rows],
     )
 
 

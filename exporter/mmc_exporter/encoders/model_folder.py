@@ -20,7 +20,7 @@ PREPROCESSOR = "preprocessor_config.json"
 WEIGHTS = ["model.safetensors", "model-*-of-*.safetensors"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ModelFolder:
     name: str
     path: Path
@@ -49,7 +49,8 @@ def find_model(name: str) -> ModelFolder:
             )
         files = [path / CONFIG, *_weights(path)]
         digest = _digest(tuple((file, file.stat().st_size, file.stat().st_mtime_ns) for file in files))
-        return ModelFolder(name, path, _weights(path), digest, *_input(json.loads((path / PREPROCESSOR).read_bytes())))
+        size, mean, std = _input(json.loads((path / PREPROCESSOR).read_bytes()))
+        return ModelFolder(name=name, path=path, weights=_weights(path), digest=digest, size=size, mean=mean, std=std)
     except OSError as error:
         raise ExporterError(f"The encoder {name} cannot be read ({error.strerror}). Check its folder.") from None
     except (ValueError, KeyError, TypeError, AttributeError):

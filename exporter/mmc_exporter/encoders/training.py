@@ -26,7 +26,7 @@ PLATEAU_EPOCHS = 2
 PROBE_PENALTIES = (1e-3, 1e-2, 1e-1, 1.0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Recipe:
     blocks: int
     epochs: int

@@ -8,15 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
-from mmc_exporter.detectors.mmc_plus.calibration import Norm
-from mmc_exporter.detectors.mmc_plus.score import RECENT_DAYS
-from mmc_exporter.domain.days import DAY
+from mmc_exporter.detectors.mmc_plus.components import Component
+from mmc_exporter.domain.days import DAY, WEEK_DAYS
 from mmc_exporter.domain.images import Images
-from mmc_exporter.explain.differences import comparable
-from mmc_exporter.explain.ranking import Movement, last_week, signal_of
+from mmc_exporter.explain.ranking import last_week, likeness_of
 from mmc_exporter.explain.statistics import onset
-from mmc_exporter.store import images, scores, windows
-from mmc_exporter.store.scores import Score, Selection
+from mmc_exporter.store import scores, windows
+from mmc_exporter.store.revisions import Selection
+from mmc_exporter.store.scores import Score
 
 
 @dataclass(frozen=True)
@@ -34,38 +33,35 @@ class Onset:
         return f"around {self.day} (between {self.earliest} and {self.latest})"
 
 
-@dataclass(frozen=True)
-class Change:
-    """One component that has moved, in the scope and on the day of `score`."""
-
-    score: Score
-    movement: Movement
-    norm: Norm
-    window_from: date
-    compared: tuple[Images, Images] | None  # the reference and the window, unless they are pruned
-
-
-def date_change(connection: Connection, change: Change, pruned_before: date, as_of: datetime | None) -> Onset | None:
-    score, code = change.score, images.scope_code(change.score.point_of_care)
-    selection = Selection(score.model, last=score.day, point_of_care=score.point_of_care, as_of=as_of)
-    history = scores.component_history(connection, selection, change.movement.component, score.calibration_id)
+def find_onset(
+    connection: Connection,
+    score: Score,
+    component: Component,
+    compared: tuple[Images, Images] | None,
+    *,
+    window_from: date,
+    only_last_week: bool,
+    pruned_before: date,
+    as_of: datetime | None,
+) -> Onset | None:
+    """When a component that has moved in this score began to. `compared` are the reference and the window."""
+    selection = Selection(score.model, last=score.day, scope=score.scope, as_of=as_of)
+    history = scores.component_history(connection, selection, component.name, score.calibration_id)
     if not history:
         return None
     days = np.array([day.toordinal() for day, _, _ in history])
     z, outlook = np.array([row[1:] for row in history], float).T
-    anchor, span = date.fromordinal(onset.first_loud_day(days, z)), score.day - change.window_from
-    first, last = (
-        anchor - max(span + 2 * DAY, RECENT_DAYS * DAY),
-        min(score.day, anchor + max(span // 2, RECENT_DAYS * DAY)),
-    )
+    anchor, span = date.fromordinal(onset.first_loud_day(days, z)), score.day - window_from
+    first = anchor - max(span + 2 * DAY, WEEK_DAYS * DAY)
+    last = min(score.day, anchor + max(span // 2, WEEK_DAYS * DAY))
 
-    if change.compared and first >= pruned_before:
-        reference, rows = (sample.of_scope(code) for sample in change.compared)
-        if signal := signal_of(change.norm, reference, last_week(rows) if change.movement.recent else rows):
-            if first < change.window_from:
-                rows = comparable(windows.load(connection, score.model, first, last, as_of)).of_scope(code)
-            which, signals = signal.of(rows)
-            start = onset.from_images(rows.days[which], signals, float(signal.of(reference)[1].mean()))
+    if compared and first >= pruned_before:
+        reference, rows = (sample.of_scope(score.scope) for sample in compared)
+        if likeness := likeness_of(component, reference, last_week(rows) if only_last_week else rows):
+            if first < window_from:
+                rows = windows.load(connection, score.model, first, last, as_of).images.of_scope(score.scope)
+            which, likenesses = likeness.of(rows)
+            start = onset.from_images(rows.days[which], likenesses, float(likeness.of(reference)[1].mean()))
             return _onset(start, rows.days[which], "images")
     near = (days >= first.toordinal()) & (days <= last.toordinal()) & np.isfinite(outlook)
     return _onset(onset.from_outlooks(days[near], outlook[near]), days[near], "scores")

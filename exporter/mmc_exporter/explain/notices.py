@@ -1,28 +1,39 @@
-"""A score's state and each of its warnings, in words for someone who does not know the method."""
+"""A scope's drift state and its open alerts, in words for someone who does not know the method."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from itertools import groupby
 from typing import Literal
 
-from mmc_exporter.detectors.answers import Rate
-from mmc_exporter.detectors.mmc_plus.calibration import MIN_WINDOW_IMAGES, ScopeCalibration
-from mmc_exporter.detectors.mmc_plus.state import CLOSES_UNDER
-from mmc_exporter.detectors.performance.measures import Measure
-from mmc_exporter.explain.differences import title
+from mmc_exporter.detectors.evaluation import Evaluation
+from mmc_exporter.detectors.mmc_plus.calibration import MIN_WINDOW_IMAGES
+from mmc_exporter.detectors.mmc_plus.detector import CLOSES_UNDER, DRIFT_ALERTS, drift_kind
+from mmc_exporter.detectors.registry import ALERT_KINDS
+from mmc_exporter.domain.alerts import CLEAR_DAYS_TO_CLOSE, Alert
+from mmc_exporter.domain.outputs import Output
+from mmc_exporter.domain.scope import Scope
+from mmc_exporter.domain.signals import AlertKind, Figures, Rate
 from mmc_exporter.explain.small_counts import count, share
+from mmc_exporter.store import calibrations
 from mmc_exporter.store.scores import Score
+from mmc_exporter.store.status import DayStatus
 
 Level = Literal["critical", "warning", "unknown", "ok"]
 LEVELS: tuple[Level, ...] = ("critical", "warning", "unknown", "ok")  # worst first
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Notice:
+    """One thing to tell a reader."""
+
     kind: str
     level: Level
     label: str  # a word or two
     text: str
     advice: str = ""
+    alert: str | None = None  # its name in Prometheus, if it is about one
+    since: date | None = None
 
 
 def listed(names: Sequence[str]) -> str:
@@ -31,89 +42,96 @@ def listed(names: Sequence[str]) -> str:
 
 def finding_title(finding: str) -> str:
     averages = {"macro": "Mean of the findings (macro)", "micro": "All findings pooled (micro)"}
-    return averages.get(finding) or finding.replace("_", " ").capitalize()
+    return averages.get(finding) or Output(finding=finding).title
 
 
-def state(score: Score, scope: ScopeCalibration) -> Notice:
-    """Whether the scope is in drift, and if it has no score, why."""
+def worst_first(alerts: Iterable[Alert]) -> list[Alert]:
+    """Critical ones first, then the whole site's, and then in the order of the detectors."""
+    order = list(ALERT_KINDS)
+    return sorted(alerts, key=lambda a: (LEVELS.index(a.severity), a.topic.scope, order.index(a.topic.alert), a.opened))
+
+
+def drift_notice(status: DayStatus, scope: Scope) -> Notice:
+    """Whether the scope is in drift and, if it has no score, why not."""
+    score = status.scores[scope]
+    alert = status.evaluation.open_alerts.get(drift_kind(scope).topic(scope))
     if score.mmc_plus is None:
-        why = {
-            "too_few_images": f"its window holds {count(score.images)} images, and a score needs {MIN_WINDOW_IMAGES}",
-            "uncalibrated": f"it is not calibrated: {scope.problem}",
-        }.get(score.status, "its images lack everything that is compared")
-        if score.drift_since:
-            return Notice("drift", "critical", "Drift", f"In drift since {score.drift_since}. No score now: {why}.")
-        return Notice("unscored", "unknown", "No score", f"There is no score, because {why}.")
-    reading = f"The drift score (MMC+) is {score.mmc_plus:z.1f}, and the alarm level is {score.threshold:g}."
-    if score.drift_since:
+        why = _why_unscored(status, score)
+        if alert is None:
+            return Notice(kind="unscored", level="unknown", label="No score", text=f"There is no score, because {why}.")
+        reading = f"No score now: {why}."
+    else:
+        reading = f"The drift score (MMC+) is {score.mmc_plus:z.1f}, and the alarm level is {score.threshold:g}."
+        if alert is None:
+            return Notice(kind="steady", level="ok", label="No drift", text=f"No drift. {reading}")
         if score.mmc_plus < score.threshold:
             reading += f" The alarm ends under {CLOSES_UNDER * score.threshold:g}."
-        return Notice("drift", "critical", "Drift", f"In drift since {score.drift_since}. {reading}")
-    return Notice("steady", "ok", "No drift", f"No drift. {reading}")
+    return replace(alert_notice([alert]), text=f"In drift since {alert.opened}. {reading}")
 
 
-def warnings(score: Score, scope: ScopeCalibration, measures: Sequence[Measure]) -> list[Notice]:
-    """Every flag of a day's score, the critical ones first."""
-    return [*_faults(score, scope), *_drift(score), *_inputs(score, scope), *_accuracy(measures)]
+def _why_unscored(status: DayStatus, score: Score) -> str:
+    match score.status:
+        case "too_few_images":
+            return f"its window holds {count(score.images)} images, and a score needs {MIN_WINDOW_IMAGES}"
+        case "uncalibrated":
+            calibration = calibrations.by_id(status.history, score.calibration_id)
+            return f"it is not calibrated: {calibration.scope(score.scope).problem}"
+        case "failed":
+            return "the monitor failed to compute one"
+        case _:
+            return "its images lack everything that is compared"
 
 
-def _rates(rate: Rate, score: Score, scope: ScopeCalibration) -> str:
-    pairs = ((rate.recent, score.checks.recent_images), (rate.reference, scope.images))
-    now, usual = (share(round(part * images), images) for part, images in pairs)
-    return f" ({now} in the last week; {usual} in the reference)" if now and usual else ""
+def open_notices(evaluation: Evaluation, scope: Scope) -> list[Notice]:
+    """A scope's open alerts other than drift, the worst first. Those of one kind make one notice."""
+    alerts = [
+        a for topic, a in evaluation.open_alerts.items() if topic.scope == scope and topic.alert not in DRIFT_ALERTS
+    ]
+    notices = []
+    for _, same in groupby(worst_first(alerts), lambda alert: alert.topic.alert):
+        of_kind = list(same)
+        if raised := [alert for alert in of_kind if alert.last_raised == evaluation.day]:
+            notices.append(alert_notice(raised))
+        if lingering := [alert for alert in of_kind if alert.last_raised < evaluation.day]:
+            notice = alert_notice(lingering)
+            notices.append(replace(notice, text=f"{notice.text} {_why_still_open(lingering)}"))
+    return notices
 
 
-def _faults(score: Score, scope: ScopeCalibration) -> Iterator[Notice]:
-    missing = score.checks.results_missing
-    if missing and missing.high:
-        text = f"Far more of the latest images than usual have no result from the model{_rates(missing, score, scope)}."
-        advice = "Check that the model is running and receives images. Tell the radiologists not to wait for it."
-        yield Notice("results_missing", "critical", "Not answering", text, advice)
-    if score.checks.stuck:
-        text = "The model gives the same answer for image after image."
-        yield Notice(
-            "stuck", "critical", "Stuck", text, "Tell the radiologists not to rely on the model, and call its vendor."
-        )
+def alert_notice(alerts: Sequence[Alert]) -> Notice:
+    """Alerts of one kind in one scope, as they read when they were last raised."""
+    kind = ALERT_KINDS[alerts[0].topic.alert]
+    subjects = [kind.subject_title(alert.topic.subject) + _in_brackets(kind, alert.figures) for alert in alerts]
+    if "{subjects}" in kind.text:
+        text = kind.text.replace("{subjects}", listed(subjects))
+    else:
+        text = f"{kind.text.removesuffix('.')}{': ' if alerts[0].topic.subject else ''}{listed(subjects)}."
+    return Notice(
+        kind=kind.json_name or kind.name,
+        level=kind.severity,
+        label=kind.label,
+        text=text,
+        advice=kind.advice,
+        alert=kind.name,
+        since=min(alert.opened for alert in alerts),
+    )
 
 
-def _drift(score: Score) -> Iterator[Notice]:
-    if score.outlook_high and not score.drift_active and score.outlook is not None:
-        text = f"If the last week goes on as it was, the score will reach {score.outlook:.1f}."
-        yield Notice("outlook", "warning", "Rising", text, "Find out now what changed, before it sets off the alarm.")
-    if drifted := [title(entry.component).lower() for entry in score.components if entry.drifted]:
-        yield Notice("drifted", "warning", "Large change", f"Far from the reference: {listed(drifted)}.")
-    if dark := [title(entry.component).lower() for entry in score.components if entry.score is None]:
-        text = f"No longer watched, because too few images have it: {listed(dark)}."
-        yield Notice("no_value", "warning", "Data missing", text, "Check the mirror's view and the feeds that fill it.")
+def _in_brackets(kind: AlertKind, figures: Figures) -> str:
+    """A signal's figures in words. They are left out if one is absent, or is a rate of too few images to be shown."""
+    shown = {
+        name: share(round(f.share * f.images), f.images) if isinstance(f, Rate) else f for name, f in figures.items()
+    }
+    try:
+        text = kind.figures_text.format_map({name: figure for name, figure in shown.items() if figure is not None})
+    except KeyError:
+        return ""
+    return text and f" ({text})"
 
 
-def _inputs(score: Score, scope: ScopeCalibration) -> Iterator[Notice]:
-    checks = score.checks
-    if not checks.recent_images and scope.norms:
-        text = "No image has come in for a week."
-        yield Notice("silent", "warning", "Silent", text, "Ask whether work has stopped, or images go elsewhere.")
-    if checks.version_changed:
-        text = "The model's version is not the one that the reference was made with."
-        advice = "Confirm that the model's update was planned. Once the new version is validated, recalibrate."
-        yield Notice("version_changed", "warning", "New version", text, advice)
-    if checks.new_findings:
-        text = f"The model now answers for {listed(checks.new_findings)}, which the reference lacks."
-        yield Notice("new_findings", "warning", "New finding", text, "Recalibrate to have the new finding watched.")
-    if checks.unreadable and checks.unreadable.high:
-        text = f"Many image files cannot be read{_rates(checks.unreadable, score, scope)}."
-        advice = "Check that the image folder is mounted. `mmc-exporter export images` lists the unreadable images."
-        yield Notice("unreadable", "warning", "Unreadable", text, advice)
-    if checks.gate and checks.gate.rejections and checks.gate.rejections.high:
-        text = f"Many images look unlike any in the reference{_rates(checks.gate.rejections, score, scope)}."
-        advice = "Have a radiographer look at the images that `mmc-exporter export images` lists as rejected."
-        yield Notice("rejections", "warning", "Odd images", text, advice)
-
-
-def _accuracy(measures: Sequence[Measure]) -> Iterator[Notice]:
-    if low := [measure for measure in measures if measure.low]:
-        names = {"macro": "the mean of the findings", "micro": "all findings pooled"}
-        figures = [f"{names.get(m.finding, m.finding.replace('_', ' '))} ({m.value:.2f})" for m in low]
-        text = f"The model's accuracy (AUROC) is under its normal range for {listed(figures)}."
-        yield Notice(
-            "auroc_low", "warning", "Less accurate", text, "Tell the model's clinical owner that its accuracy is low."
-        )
+def _why_still_open(alerts: Sequence[Alert]) -> str:
+    last = max(alerts, key=lambda alert: (alert.last_raised, -alert.clear_days))
+    if not last.clear_days:
+        return f"That was on {last.last_raised}, and nothing since has shown that it is over."
+    left = CLEAR_DAYS_TO_CLOSE[last.severity] - last.clear_days
+    return f"That was last seen on {last.last_raised}. The warning ends after {left} more clear day{'s' * (left > 1)}."

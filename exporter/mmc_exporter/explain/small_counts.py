@@ -9,9 +9,9 @@ from typing import Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from mmc_exporter.domain.fields import MIN_SHOWN_IMAGES
-from mmc_exporter.domain.images import MISSING, Images
-from mmc_exporter.store.windows import MODEL_VERSION
+from mmc_exporter.domain.codes import MISSING
+from mmc_exporter.domain.columns import MODEL_VERSION
+from mmc_exporter.domain.images import MIN_SHOWN_IMAGES, Images
 
 K = TypeVar("K")
 

@@ -4,18 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 from sqlalchemy import Connection
 
-from mmc_exporter.detectors.mmc_plus.score import RECENT_DAYS
-from mmc_exporter.domain.days import DAY
-from mmc_exporter.domain.fields import MIN_SHOWN_IMAGES
+from mmc_exporter.domain.days import DAY, WEEK_DAYS
+from mmc_exporter.domain.images import MIN_SHOWN_IMAGES
+from mmc_exporter.domain.scope import Scope
 from mmc_exporter.domain.values import category_key
 from mmc_exporter.explain.small_counts import OTHER
 from mmc_exporter.store import calibrations, scores, windows
 from mmc_exporter.store.calibrations import Calibration
-from mmc_exporter.store.scores import Score, Selection
+from mmc_exporter.store.revisions import Selection
+from mmc_exporter.store.scores import Score
 
 
 @dataclass(frozen=True)
@@ -25,20 +26,11 @@ class Mark:
     text: str
 
 
-@dataclass(frozen=True)
-class Episode:
-    """An unbroken run of days in drift."""
-
-    since: date
-    last: date
-    peak: Score
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Timeline:
     first: date
     last: date
-    scores: Sequence[Score]  # without their components and checks
+    scores: Sequence[Score]  # without their components
     references: Sequence[tuple[date, date]] = ()  # the parts of them that lie in the period
     marks: Sequence[Mark] = ()
 
@@ -51,27 +43,24 @@ class Timeline:
         known = {score.day: getattr(score, name) for score in self.scores}
         return [known.get(day) for day in self.days]
 
-    def episodes(self) -> list[Episode]:
-        runs = ((since, list(run)) for since, run in groupby(self.scores, lambda score: score.drift_since))
-        return [Episode(since, run[-1].day, max(run, key=lambda s: s.mmc_plus or 0)) for since, run in runs if since]
-
 
 def timelines(
     connection: Connection, selection: Selection, history: Sequence[Calibration], *, versions: bool = True
-) -> dict[str, Timeline]:
+) -> dict[Scope, Timeline]:
     """Each selected scope's timeline, all over the same days. The whole site's is first."""
     found = list(scores.load(connection, selection, detail=False))
-    by_scope: dict[str, list[Score]] = {}
+    by_scope: dict[Scope, list[Score]] = {}
     for score in found:
-        by_scope.setdefault(score.point_of_care, []).append(score)
+        by_scope.setdefault(score.scope, []).append(score)
     lines = {}
-    for name, own in sorted(by_scope.items()):
+    for scope, own in sorted(by_scope.items()):
         first, last = found[0].day, found[-1].day
         used = (calibrations.by_id(history, number) for number in {score.calibration_id for score in own})
         periods = sorted({(max(first, c.reference_from), min(last, c.reference_to)) for c in used})
         marks = [*_recalibrations(own, history), *(_versions(connection, own, selection.as_of) if versions else ())]
         marks.sort(key=lambda mark: mark.day)
-        lines[name] = Timeline(first, last, own, [(start, end) for start, end in periods if start <= end], marks)
+        references = [(start, end) for start, end in periods if start <= end]
+        lines[scope] = Timeline(first=first, last=last, scores=own, references=references, marks=marks)
     return lines
 
 
@@ -93,7 +82,7 @@ def _versions(connection: Connection, own: Sequence[Score], as_of: datetime | No
         if (
             last_seen
             and key != next(reversed(last_seen))
-            and (score.day - last_seen.get(key, date.min)).days > RECENT_DAYS
+            and (score.day - last_seen.get(key, date.min)).days > WEEK_DAYS
         ):
             seen = windows.count_version(
                 connection, score.model, score.model_version, score.day, MIN_SHOWN_IMAGES, as_of

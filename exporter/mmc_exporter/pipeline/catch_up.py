@@ -14,10 +14,10 @@ from mmc_exporter.domain.days import DAY, last_ended_day, window_start
 from mmc_exporter.errors import SourceDownError, describe
 from mmc_exporter.pipeline.freezing import freeze_first, require_volume
 from mmc_exporter.pipeline.frozen_settings import raise_if_edited
-from mmc_exporter.pipeline.ingest import Ingested, Reach, ingest
-from mmc_exporter.pipeline.job import Job
-from mmc_exporter.pipeline.outcome import Outcome
-from mmc_exporter.pipeline.scoring import score_through
+from mmc_exporter.pipeline.ingest.stages import Ingested, ingest
+from mmc_exporter.pipeline.job import Job, PassOptions
+from mmc_exporter.pipeline.outcome import PassOutcome
+from mmc_exporter.pipeline.scoring.stages import score_through
 from mmc_exporter.pipeline.workers import open_workers
 from mmc_exporter.store import Store, StoreError, calibrations, models, retention, trail, windows
 
@@ -25,9 +25,8 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def open_job(config: Config, name: str, now: datetime | None = None) -> Iterator[Job]:
-    """A model to oneself, with its configuration on record."""
-    store = Store.create(config.store)
+def open_job(config: Config, store: Store, name: str, now: datetime | None = None) -> Iterator[Job]:
+    """Wait until no other process works on the model, and record its configuration if that has changed."""
     with store.working_on(name), open_workers(config.dask_scheduler) as workers:
         described = config.describe()
         described["models"] = {name: described["models"][name]}
@@ -35,38 +34,38 @@ def open_job(config: Config, name: str, now: datetime | None = None) -> Iterator
             recorded = trail.latest(connection, "config", name)
             if recorded is None or recorded.details != described:
                 trail.append(connection, "config", name, described)
-        yield Job(name, config, store, workers, now or datetime.now(UTC))
+        yield Job(name=name, config=config, store=store, workers=workers, now=now or datetime.now(UTC))
 
 
-def catch_up(config: Config, name: str, reach: Reach | None = None, now: datetime | None = None) -> Outcome:
+def catch_up(config: Config, name: str, options: PassOptions | None = None, now: datetime | None = None) -> PassOutcome:
     """Run a pass and record how it went. A failure is returned, not raised, so that other models still run."""
     try:
-        with open_job(config, name, now) as job:
-            return _Pass(job, reach or Reach()).run()
+        with open_job(config, Store.create(config.store), name, now) as job:
+            return _Pass(job, options or PassOptions()).run()
     except Exception as error:
-        return Outcome(datetime.now(UTC), describe(error))
+        return PassOutcome(error=describe(error))
 
 
-def catch_up_all(config: Config, reach: Reach | None = None) -> bool:
+def catch_up_all(config: Config, options: PassOptions | None = None) -> bool:
     """A pass over each model. Returns whether every one succeeded."""
     Store.create(config.store)  # a store that is down is one message, not one for each model
     succeeded = True
     for name in config.models:
-        outcome = catch_up(config, name, reach)
+        outcome = catch_up(config, name, options)
         outcome.log(name)
         succeeded &= outcome.error is None
     return succeeded
 
 
 class _Pass:
-    def __init__(self, job: Job, reach: Reach) -> None:
-        self.job, self.reach = job, reach
+    def __init__(self, job: Job, options: PassOptions) -> None:
+        self.job, self.options = job, options
         self.durations: dict[str, float] = {}
         self.details: dict[str, Any] = {"software_version": __version__}
         self.source_up: bool | None = None
         self.summary, self.behind = "", False
 
-    def run(self) -> Outcome:
+    def run(self) -> PassOutcome:
         job, error = self.job, None
         try:
             self._stages()
@@ -74,7 +73,7 @@ class _Pass:
             error = describe(failure)
             if isinstance(failure, SourceDownError):
                 self.source_up = False
-        outcome = Outcome(datetime.now(UTC), error, self.source_up, self.behind, self.summary)
+        outcome = PassOutcome(error=error, source_up=self.source_up, behind=self.behind, summary=self.summary)
         state = {"last_run_at": outcome.finished_at, "error": error, "source_up": self.source_up}
         if not error:
             state |= {"last_success_at": outcome.finished_at}
@@ -96,9 +95,9 @@ class _Pass:
 
         with self._timed("ingest"):
             self.source_up = True
-            found = ingest(job, self.reach, history[-1].settings if history else None)
+            found = ingest(job, self.options, history[-1].settings if history else None)
         self.behind = found.behind
-        self.details |= {"through": found.due, **asdict(found.changes), "deleted": found.deleted}
+        self.details |= {"through": found.due, **asdict(found.counts), "deleted": found.deleted}
         if not history:
             if found.due is None or found.due < job.model.reference.last:
                 self._keep_collecting(found)
@@ -116,10 +115,10 @@ class _Pass:
                 before = found.due - job.config.keep_images_days * DAY
                 if before > (state.pruned_before or date.min):
                     retention.prune(connection, job.name, before)
-        changes = found.changes
+        counts = found.counts
         self.summary = (
-            f"up to date through {found.due}: {changes.added:,} new images, {changes.changed:,} changed, "
-            f"{changes.relabelled:,} with new labels, {found.deleted:,} deleted; {days:,} days scored"
+            f"up to date through {found.due}: {counts.added:,} new images, {counts.changed:,} changed, "
+            f"{counts.relabelled:,} with new labels, {found.deleted:,} deleted; {days:,} days scored"
         )
 
     def _keep_collecting(self, found: Ingested) -> None:
@@ -129,9 +128,11 @@ class _Pass:
             last = found.due or ended
             window = windows.load(connection, job.name, window_start(last, job.model.window_days), last)
             models.update(connection, job.name, collected_images=len(window.images))
-            if min(ended, self.reach.until or ended) >= period.last and (found.due or date.min) < period.first:
+            if min(ended, self.options.until or ended) >= period.last and (found.due or date.min) < period.first:
                 # The reference is over and holds nothing, which no waiting will mend.
-                require_volume(job, window.images.take(slice(0)), "", period.first, period.last)
+                require_volume(job, window.images.take(slice(0)), period.first, period.last)
+        if found.due:
+            score_through(job, found.due)
         self.summary = f"collecting the reference: it will be calibrated once {period.last} is due"
 
     @contextmanager

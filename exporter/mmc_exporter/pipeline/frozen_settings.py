@@ -4,18 +4,19 @@ from collections.abc import Sequence
 
 from mmc_exporter.config import Config
 from mmc_exporter.detectors.mmc_plus.calibration import Method
+from mmc_exporter.domain.fields import kinds_of
 from mmc_exporter.errors import ExporterError
-from mmc_exporter.store.calibrations import Calibration, Settings
+from mmc_exporter.store.calibrations import Calibration, FrozenSettings
 
 
-def configured(config: Config, name: str, encoder_id: int | None = None) -> Settings:
+def configured(config: Config, name: str, encoder_id: int | None = None) -> FrozenSettings:
     model = config.models[name]
-    return Settings(
-        Method(model.watched_fields, model.window_days, model.draws, model.seed),
-        str(config.timezone),
-        model.images.model_dump(mode="json")["encoder"] if model.images else None,
-        (model.reference.first, model.reference.last),
-        encoder_id,
+    return FrozenSettings(
+        method=Method(kinds_of(model.watched_fields), model.window_days, model.draws, model.seed),
+        timezone=str(config.timezone),
+        encoder=model.images.model_dump(mode="json")["encoder"] if model.images else None,
+        configured_reference=(model.reference.first, model.reference.last),
+        encoder_id=encoder_id,
     )
 
 
@@ -34,10 +35,10 @@ def edited(config: Config, calibration: Calibration) -> list[str]:
 
 
 def raise_if_edited(config: Config, history: Sequence[Calibration]) -> None:
-    """The exporter never recalibrates by itself: that would silence an alert."""
+    """Stop a model whose config no longer fits its calibration. To recalibrate unasked could silence an alert."""
     latest = history[-1]
     names = edited(config, latest)
-    site = next(calibration for calibration in reversed(history) if not calibration.point_of_care)
+    site = next(calibration for calibration in reversed(history) if calibration.made_for.is_whole_site)
     accepted = (latest.settings.configured_reference, (site.reference_from, site.reference_to))
     if configured(config, latest.model).configured_reference not in accepted:
         names.insert(0, "reference")

@@ -5,18 +5,19 @@ from dataclasses import dataclass, replace
 from datetime import date
 
 from mmc_exporter.domain.days import DAY, window_start
+from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.pipeline.freezing import freeze
 from mmc_exporter.pipeline.frozen_settings import configured, edited
-from mmc_exporter.pipeline.ingest import Ingested, Reach, ingest
-from mmc_exporter.pipeline.job import Job
-from mmc_exporter.pipeline.scoring import score_through
-from mmc_exporter.store import calibrations, images, models
-from mmc_exporter.store.calibrations import Calibration, Settings
+from mmc_exporter.pipeline.ingest.stages import Ingested, ingest
+from mmc_exporter.pipeline.job import Job, PassOptions
+from mmc_exporter.pipeline.scoring.stages import score_through
+from mmc_exporter.store import calibrations, models, points_of_care
+from mmc_exporter.store.calibrations import Calibration, FrozenSettings
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Decision:
     """Who wants a new calibration, why, and from when. Without a day, it is the latest due one."""
 
@@ -26,27 +27,37 @@ class Decision:
     accept_deletions: bool = False
 
 
-def recalibrate(job: Job, first: date, last: date, point_of_care: str, decision: Decision) -> Calibration:
+def recalibrate(job: Job, first: date, last: date, scope: Scope, decision: Decision) -> Calibration:
     """Freeze a new reference, for every scope or for one point of care, and score the days that it covers."""
-    history = _history(job, point_of_care)
-    shared = history[-1].settings if point_of_care else None
+    history = _history(job, scope)
+    shared = None if scope.is_whole_site else history[-1].settings
     found, due, effective = _read(job, history, decision, first, shared)
     if last > due:
         raise job.error(f"the reference must end on a day that is due, and the latest is {due}.")
     with job.store.read() as connection:
-        name = images.stored_spelling(connection, job.name, point_of_care)
+        scope = points_of_care.as_stored(connection, job.name, scope)
     settings = shared or configured(job.config, job.name, found.encoder_id)
-    draft = Calibration(job.name, name, first, last, effective, decision.by, decision.reason, settings, {})
+    draft = Calibration(
+        model=job.name,
+        made_for=scope,
+        reference_from=first,
+        reference_to=last,
+        effective_from=effective,
+        made_by=decision.by,
+        reason=decision.reason,
+        settings=settings,
+        scopes={},
+    )
     return _score(job, freeze(job, draft), due)
 
 
 def restore(job: Job, calibration_id: int, decision: Decision) -> Calibration:
     """Put an earlier calibration back, as a new one with the same reference and figures."""
-    earlier = calibrations.by_id(_history(job, ""), calibration_id)
+    earlier = calibrations.by_id(_history(job, WHOLE_SITE), calibration_id)
     if names := " and ".join(edited(job.config, earlier)):
         raise job.error(f"calibration {calibration_id} was made with other {names}. Put that back first.")
-    history = _history(job, earlier.point_of_care)
-    if earlier.point_of_care and not earlier.settings.reads_like(history[-1].settings):
+    history = _history(job, earlier.made_for)
+    if not earlier.made_for.is_whole_site and not earlier.settings.reads_like(history[-1].settings):
         raise job.error(f"calibration {calibration_id} has other embeddings than the whole site now has.")
     _, due, effective = _read(job, history, decision, date.max, earlier.settings)
     settings = replace(earlier.settings, configured_reference=configured(job.config, job.name).configured_reference)
@@ -56,16 +67,16 @@ def restore(job: Job, calibration_id: int, decision: Decision) -> Calibration:
     return _score(job, calibration, due)
 
 
-def _history(job: Job, point_of_care: str) -> list[Calibration]:
+def _history(job: Job, scope: Scope) -> list[Calibration]:
     with job.store.read() as connection:
         history = calibrations.require(connection, job.name)
-    if point_of_care and (names := " and ".join(edited(job.config, history[-1]))):
+    if not scope.is_whole_site and (names := " and ".join(edited(job.config, history[-1]))):
         raise job.error(f"{names} changed, so the whole site needs a calibration first.")
     return history
 
 
 def _read(
-    job: Job, history: list[Calibration], decision: Decision, first: date, comparable_with: Settings | None
+    job: Job, history: list[Calibration], decision: Decision, first: date, comparable_with: FrozenSettings | None
 ) -> tuple[Ingested, date, date]:
     """Read every row that the new calibration needs. Also gives the latest due day, and the day it takes effect."""
     with job.store.read() as connection:
@@ -76,7 +87,7 @@ def _read(
     if since < (state.pruned_before or since):
         raise job.error(f"this needs the images since {since}, and those before {state.pruned_before} are pruned.")
 
-    found = ingest(job, Reach(since=since, accept_deletions=decision.accept_deletions), comparable_with)
+    found = ingest(job, PassOptions(since=since, accept_deletions=decision.accept_deletions), comparable_with)
     due = found.due or scored
     if found.read_differently and found.kept:
         raise job.error(

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
-from mmc_exporter.detectors.mmc_plus.distances import Distance, Runner, Task, measure
+from mmc_exporter.detectors.mmc_plus.distances import Distance, DistanceTask, Runner, measure_distances
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.progress import progress
 
@@ -23,7 +23,7 @@ class Workers:
         self._executor: Executor | None = None
 
     def measure(
-        self, tasks: Sequence[Task], advance: Callable[[float], object], amount: float
+        self, tasks: Sequence[DistanceTask], advance: Callable[[float], object], amount: float
     ) -> list[list[Distance | None]]:
         """Measure the tasks, the longest first, and report `amount` of progress in all."""
         pieces = [(index, piece) for index, task in enumerate(tasks) for piece in task.split()]
@@ -32,7 +32,7 @@ class Workers:
         # The solver holds no lock on the interpreter, so a thread for each task beats threads inside each product.
         with threadpool_limits(1):
             order = sorted(range(len(pieces)), key=costs.__getitem__, reverse=True)
-            futures = {self._pool().submit(measure, pieces[number][1]): number for number in order}
+            futures = {self._pool().submit(measure_distances, pieces[number][1]): number for number in order}
             found = {}
             for future in as_completed(futures):
                 found[futures[future]] = future.result()
@@ -45,7 +45,7 @@ class Workers:
     def runner(self, title: str) -> Runner:
         """`measure`, with a progress bar for each call."""
 
-        def run(tasks: Sequence[Task]) -> list[list[Distance | None]]:
+        def run(tasks: Sequence[DistanceTask]) -> list[list[Distance | None]]:
             with progress(title, 1) as advance:
                 return self.measure(tasks, advance, 1)
 

@@ -28,7 +28,7 @@ class Line:
     lower: Sequence[float | None] | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Chart:
     label: str  # what it shows, for those who cannot see it
     x_ticks: Sequence[Placed]
@@ -57,12 +57,12 @@ def over_time(
     y, y_ticks = _axis([*values, *include], unit, upward=True)
     xs = [x(day.toordinal()) for day in days]
     return Chart(
-        label,
-        [(x(day.toordinal()), text) for day, text in _calendar(first, last)],
-        y_ticks,
-        [(line.style, _outline(xs, line, y)) for line in lines],
-        [(line.style, line.name) for line in lines if line.name and any(v is not None for v in line.values)],
-        [(x(mark.day.toordinal()), mark) for mark in timeline.marks] if timeline else (),
+        label=label,
+        x_ticks=[(x(day.toordinal()), text) for day, text in _calendar(first, last)],
+        y_ticks=y_ticks,
+        paths=[(line.style, _outline(xs, line, y)) for line in lines],
+        legend=[(line.style, line.name) for line in lines if line.name and any(v is not None for v in line.values)],
+        marks=[(x(mark.day.toordinal()), mark) for mark in timeline.marks] if timeline else (),
     )
 
 
@@ -132,7 +132,9 @@ def scatter(
     y, y_ticks = _axis([*(1.2 * rule for rule in y_rules), *(point[1] for point in points)], "", upward=True)
     paths = [(style, "".join(f"M{x(a)} {y(b)}h.01" for a, b in cloud)) for _, style, cloud in clouds]
     paths += [("limit", f"M{x(x_rule)} 0V100"), ("faint", "".join(f"M0 {y(rule)}H100" for rule in y_rules))]
-    return Chart(label, x_ticks, y_ticks, paths, [(style, name) for name, style, _ in clouds])
+    return Chart(
+        label=label, x_ticks=x_ticks, y_ticks=y_ticks, paths=paths, legend=[(style, name) for name, style, _ in clouds]
+    )
 
 
 def _tip(score: Score) -> str:

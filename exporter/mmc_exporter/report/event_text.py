@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from mmc_exporter.domain.scope import Scope
 from mmc_exporter.store.trail import Event
-
-CROSSINGS = ("drift_opened", "drift_closed", "crossing_revised")
 
 
 def summary(event: Event) -> str:
     facts = event.details
-    place = facts.get("point_of_care") or "the whole site"
+    place = Scope.named(facts.get("point_of_care"))
     match event.kind:
         case "note":
             return f"{event.actor}: {facts['text']}"
@@ -24,7 +23,7 @@ def summary(event: Event) -> str:
             )
         case "pass":
             return f"failed: {facts['error']}" if facts["error"] else _pass(facts)
-        case "scored" | "rescored" | "performance":
+        case "scored" | "rescored" | "performance" | "evaluated":
             return str(facts["day"])
         case "pruned":
             return f"{facts['rows']:,} image rows from before {facts['before']}"
@@ -34,6 +33,20 @@ def summary(event: Event) -> str:
             return f"{place} on {facts['day']}: {_reading(facts)}, under calibration {facts['calibration_id']}"
         case "crossing_revised":
             return f"the crossing recorded for {place} on {facts['day']} is not in its new score: {_reading(facts)}"
+        case "alert_opened":
+            return f"{_alert(facts)} for {place} on {facts['day']}"
+        case "alert_closed":
+            return f"{_alert(facts)} for {place} on {facts['day']}: {facts['because']}"
+        case "alert_revised":
+            return (
+                f"what was recorded of {_alert(facts)} for {place} on {facts['day']} is not in that day's new revision"
+            )
+        case "migrated":
+            return f"to store format {facts['format']}: {facts['days']:,} scored days got their alerts"
+
+
+def _alert(facts: Mapping[str, Any]) -> str:
+    return f"{facts['alert']} ({facts['subject']})" if facts["subject"] else facts["alert"]
 
 
 def _pass(facts: Mapping[str, Any]) -> str:

@@ -4,34 +4,50 @@ import json
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from typing import Any
 
-from mmc_exporter.domain.fields import MIN_SHOWN_IMAGES
+from mmc_exporter.domain.images import MIN_SHOWN_IMAGES
+from mmc_exporter.domain.verdict import Verdict
 from mmc_exporter.explain.explanation import Explanation
+from mmc_exporter.explain.ranking import RankedComponent
 
 WIDTH = 110
 MOST_DESCRIBED = 8
 
 
-def as_json(explanations: Sequence[Explanation]) -> str:
+def as_json(explained: Sequence[tuple[Verdict, Explanation]]) -> str:
     """A list, with one object for each model."""
     objects = []
-    for found in explanations:
-        components = [asdict(m) | {"change": m.change, "within": dict(m.within)} for m in found.components]
-        objects.append(asdict(found) | {"components": components, "next_steps": found.next_steps})
+    for verdict, found in explained:
+        components = [_component_json(component) for component in found.components]
+        more = {"verdict": _with_scope_named(verdict), "components": components, "next_steps": found.next_steps}
+        objects.append(_with_scope_named(found) | more)
     return json.dumps(objects, indent=2, ensure_ascii=False, default=str)
 
 
-def as_text(found: Explanation) -> str:
-    return "\n".join(_lines(found))
+def as_text(verdict: Verdict, found: Explanation) -> str:
+    return "\n".join(_lines(verdict, found))
+
+
+def _with_scope_named(thing: Verdict | Explanation) -> dict[str, Any]:
+    items = asdict(thing).items()
+    return dict(("point_of_care", thing.scope.name) if name == "scope" else (name, value) for name, value in items)
+
+
+def _component_json(component: RankedComponent) -> dict[str, Any]:
+    plain = asdict(component)
+    shifts = plain.pop("differences")
+    return plain | {"shifts": shifts, "change": component.change, "within": dict(component.within)}
 
 
 def _item(lead: str, text: str) -> str:
     return textwrap.fill(text, WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead), break_on_hyphens=False)
 
 
-def _lines(found: Explanation) -> Iterator[str]:
+def _lines(verdict: Verdict, found: Explanation) -> Iterator[str]:
     images = f"fewer than {MIN_SHOWN_IMAGES}" if found.images is None else f"{found.images:,}"
-    yield f"{found.model}, {found.point_of_care or 'whole site'}, {found.day}"
+    yield _item("", f"{found.model}: {verdict.level}. {verdict.reason}")
+    yield f"\n{found.model}, {found.scope.name or 'whole site'}, {found.day}"
     yield _item("", found.state.text)
     yield (
         f"Window: {images} images since {found.window_from}. "
@@ -42,11 +58,11 @@ def _lines(found: Explanation) -> Iterator[str]:
         yield from (_item("  - ", notice.text) for notice in found.warnings)
     if found.components:
         yield "\nWhat changed, from the reference to the window"
-        for rank, movement in enumerate(found.moved[:MOST_DESCRIBED], 1):
-            aside = " (this follows from the mix of points of care)" if movement.follows_mix else ""
-            yield _item(f"  {rank}. ", f"{movement.component}: {movement.change}{aside}")
+        for rank, ranked in enumerate(found.moved[:MOST_DESCRIBED], 1):
+            aside = " (this follows from the mix of points of care)" if ranked.follows_mix else ""
+            yield _item(f"  {rank}. ", f"{ranked.component}: {ranked.change}{aside}")
         if len(found.moved) > MOST_DESCRIBED:
-            yield _item("  Less so: ", ", ".join(movement.component for movement in found.moved[MOST_DESCRIBED:]))
+            yield _item("  Less so: ", ", ".join(ranked.component for ranked in found.moved[MOST_DESCRIBED:]))
         if not found.moved:
             yield "  Nothing stands out."
     if found.unavailable:

@@ -1,17 +1,24 @@
 """HTML from the templates. Every value is escaped."""
 
 import re
-from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from mmc_exporter import __version__
-from mmc_exporter.explain.differences import figure, title
+from mmc_exporter.detectors.mmc_plus.components import component_title
+from mmc_exporter.domain.verdict import Verdict, VerdictLevel
+from mmc_exporter.explain.differences import figure
 from mmc_exporter.explain.notices import finding_title
 from mmc_exporter.explain.small_counts import Share, count
 
 _UNBROKEN = re.compile(r"\d{4}-\d\d-\d\d|[\d.,]+%? → (?:over |under )?[\d.,]*\d%?")
+_VERDICT_STYLES = {
+    VerdictLevel.NEEDS_ACTION: "critical",
+    VerdictLevel.NOT_WATCHED: "unknown",
+    VerdictLevel.WORTH_A_LOOK: "warning",
+    VerdictLevel.FINE: "ok",
+}
 
 
 def _prose(text: object) -> Markup:
@@ -23,25 +30,29 @@ def _decimals(value: float | None, places: int = 1) -> str:
     return "–" if value is None else f"{value:z.{places}f}".replace("-", "−")
 
 
-_templates = Environment(
-    loader=PackageLoader("mmc_exporter.report"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-_templates.filters |= {
-    "decimals": _decimals,
-    "prose": _prose,
-    "figure": figure,
-    "images": count,
-    "plain": title,
-    "finding": finding_title,
-}
-_templates.tests["share"] = lambda value: isinstance(value, Share)
-_templates.globals["version"] = __version__
+def _verdict_badge(verdict: Verdict) -> dict[str, str]:
+    return {"level": _VERDICT_STYLES[verdict.level], "label": verdict.level.capitalize()}
 
 
-def render(template: str, **values: Any) -> str:
-    return _templates.get_template(template).render(values)
+def templates_of(package: str) -> Environment:
+    """A package's `templates` folder, over the parts that the report and the pages share."""
+    environment = Environment(
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader("mmc_exporter.report")]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters |= {
+        "decimals": _decimals,
+        "prose": _prose,
+        "figure": figure,
+        "images": count,
+        "plain": component_title,
+        "finding": finding_title,
+        "as_badge": _verdict_badge,
+    }
+    environment.tests["share"] = lambda value: isinstance(value, Share)
+    environment.globals["version"] = __version__
+    return environment

@@ -16,7 +16,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from mmc_exporter import logs
 from mmc_exporter.config import Config
 from mmc_exporter.errors import describe
-from mmc_exporter.pipeline.outcome import Outcome
+from mmc_exporter.pipeline.outcome import PassOutcome
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class Schedule:
     def __init__(
         self,
         config: Config,
-        report: Callable[[str, Outcome], None],
+        report: Callable[[str, PassOutcome], None],
         before_pass: Callable[[], None],
     ) -> None:
         self._report, self._before_pass = report, before_pass
@@ -80,19 +80,19 @@ class Schedule:
                 self._before_pass()
                 outcome = self._run(model)
             except Exception as error:
-                outcome = Outcome(datetime.now(UTC), describe(error))
+                outcome = PassOutcome(error=describe(error))
             if not self._stopping:
                 outcome.log(model)
                 self._report(model, outcome)
                 self._plan_retry(model, outcome)
 
-    def _run(self, model: str) -> Outcome:
+    def _run(self, model: str) -> PassOutcome:
         context = multiprocessing.get_context("spawn")
         receiver, sender = context.Pipe(duplex=False)
         child = context.Process(target=_pass, args=(self._config, model, logs.current(), sender))
         with self._changed, sender:
             if self._stopping:
-                return Outcome(datetime.now(UTC))
+                return PassOutcome()
             child.start()
             self._child = child
         outcome = None
@@ -102,11 +102,11 @@ class Schedule:
             _kill(child)
             self._child = None
         child.join()
-        return outcome or Outcome(
-            datetime.now(UTC), f"the pass died with status {child.exitcode}. If that is -9, give it more memory."
+        return outcome or PassOutcome(
+            error=f"the pass died with status {child.exitcode}. If that is -9, give it more memory."
         )
 
-    def _plan_retry(self, model: str, outcome: Outcome) -> None:
+    def _plan_retry(self, model: str, outcome: PassOutcome) -> None:
         failures = self._failures[model] = self._failures.get(model, 0) + 1 if outcome.error else 0
         if failures or outcome.behind:
             wait = min(FIRST_RETRY * 2 ** min(failures - 1, 10), LONGEST_RETRY) if failures else LONGEST_RETRY
@@ -122,7 +122,7 @@ def _kill(child: BaseProcess) -> None:
         child.kill()
 
 
-def _pass(config: Config, model: str, log_settings: logs.Settings, sender: Connection) -> None:
+def _pass(config: Config, model: str, log_settings: logs.LogSettings, sender: Connection) -> None:
     os.setpgid(0, 0)
     os.nice(5)  # scrapes come first
     threading.Thread(target=_die_with_parent, daemon=True).start()

@@ -43,14 +43,14 @@ _GZIP = re.compile(r"\s*gzip\s*(;\s*q=(1|0\.0*[1-9])[\d.]*\s*)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Request:
+class HttpRequest:
     path: str  # decoded, without the query
     query: Mapping[str, str]
     headers: Mapping[str, str]  # found in any letter case; never Authorization
 
 
 @dataclass(frozen=True)
-class Response:
+class HttpResponse:
     status: int
     content_type: str
     body: bytes
@@ -61,7 +61,7 @@ class Server(socketserver.ThreadingTCPServer):
 
     daemon_threads = True
 
-    def __init__(self, address: str, handle: Callable[[Request], Response], web_config: Path | None) -> None:
+    def __init__(self, address: str, handle: Callable[[HttpRequest], HttpResponse], web_config: Path | None) -> None:
         self.respond = handle
         self._web_config = web_config
         self.config = self._read_config()
@@ -113,7 +113,7 @@ class Server(socketserver.ThreadingTCPServer):
         return load_web_config(self._web_config) if self._web_config else WebConfig()
 
 
-def start_server(address: str, handle: Callable[[Request], Response], web_config: Path | None) -> Server:
+def start_server(address: str, handle: Callable[[HttpRequest], HttpResponse], web_config: Path | None) -> Server:
     """Serves `handle` in the background, at `host:port`, `[IPv6]:port`, or `:port` for every interface."""
     server = Server(address, handle, web_config)
     threading.Thread(target=server.serve_forever, args=(0.1,), name="http", daemon=True).start()
@@ -141,8 +141,8 @@ def _listen(address: str) -> socket.socket:
         raise ExporterError(f"Cannot listen on {address}: {cause}. Give another --web.listen-address.") from None
 
 
-def _plain(status: int) -> Response:
-    return Response(status, "text/plain; charset=utf-8", f"{HTTPStatus(status).phrase}\n".encode())
+def _plain(status: int) -> HttpResponse:
+    return HttpResponse(status, "text/plain; charset=utf-8", f"{HTTPStatus(status).phrase}\n".encode())
 
 
 class _Exchange(BaseHTTPRequestHandler):
@@ -167,19 +167,21 @@ class _Exchange(BaseHTTPRequestHandler):
     def version_string(self) -> str:
         return "mmc-exporter"
 
-    def _answer(self) -> Response:
+    def _answer(self) -> HttpResponse:
         headers = HTTPHeaderDict(self.headers.items())
         if not self.server.config.logins.admit(headers.pop("Authorization", "")):
             return _plain(401)
         path, _, query = self.path.partition("?")
         try:
-            return self.server.respond(Request(unquote(path), dict(parse_qsl(query, keep_blank_values=True)), headers))
+            return self.server.respond(
+                HttpRequest(unquote(path), dict(parse_qsl(query, keep_blank_values=True)), headers)
+            )
         except Exception as error:
             # Its text and traceback could hold a patient's identifier.
             logger.error("A request failed with %s", type(error).__name__)
             return _plain(500)
 
-    def _send(self, response: Response, compress: bool = False) -> None:
+    def _send(self, response: HttpResponse, compress: bool = False) -> None:
         body = gzip.compress(response.body, compresslevel=1, mtime=0) if compress else response.body
         headers = {
             **_HEADERS,

@@ -4,6 +4,7 @@ import logging
 import signal
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
@@ -14,7 +15,7 @@ from mmc_exporter.errors import describe
 from mmc_exporter.serve.metrics import health_text, results_text
 from mmc_exporter.serve.pages import Pages
 from mmc_exporter.serve.schedule import Schedule
-from mmc_exporter.serve.server import Request, Response, start_server
+from mmc_exporter.serve.server import HttpRequest, HttpResponse, start_server
 from mmc_exporter.serve.snapshot import Watcher
 
 log = logging.getLogger(__name__)
@@ -64,15 +65,15 @@ class Service:
             with suppress(Empty):
                 return self._signals.get(timeout=0.2)
 
-    def _respond(self, request: Request) -> Response:
+    def _respond(self, request: HttpRequest) -> HttpResponse:
         snapshot = self._watcher.snapshot()
         if request.path == "/metrics":
-            text = snapshot.results_text + health_text(snapshot) + generate_latest(PROCESS_COLLECTOR)
-            return Response(200, CONTENT_TYPE_PLAIN_0_0_4, text)
+            text = snapshot.results_text + health_text(snapshot, datetime.now(UTC)) + generate_latest(PROCESS_COLLECTOR)
+            return HttpResponse(200, CONTENT_TYPE_PLAIN_0_0_4, text)
         if request.path == "/-/healthy":
-            return Response(200, _TEXT, b"Healthy.\n")
+            return HttpResponse(200, _TEXT, b"Healthy.\n")
         if request.path == "/-/ready":
             # Ready also while the store is down: taken out of service, it could not be scraped to say so.
             ready = snapshot.store_up is not None
-            return Response(200, _TEXT, b"Ready.\n") if ready else Response(503, _TEXT, b"Reading the store.\n")
+            return HttpResponse(200, _TEXT, b"Ready.\n") if ready else HttpResponse(503, _TEXT, b"Reading the store.\n")
         return self._pages.respond(request, snapshot, self._watcher.config)

@@ -5,10 +5,13 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 
 from mmc_exporter.config import Config
+from mmc_exporter.domain.verdict import Verdict
 from mmc_exporter.errors import describe
-from mmc_exporter.pipeline.outcome import Outcome
+from mmc_exporter.explain.verdict import verdict_on
+from mmc_exporter.pipeline.outcome import PassOutcome
 from mmc_exporter.store import Store, models, trail
 from mmc_exporter.store.models import ModelState
 from mmc_exporter.store.status import ModelStatus, model_status
@@ -20,13 +23,17 @@ REFRESH_SECONDS = 5
 HUNG_AFTER_SECONDS = 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Snapshot:
     models: tuple[ModelStatus, ...]
     head: Head
     store_up: bool | None  # None until it has been asked
     config_ok: bool = True
     results_text: bytes = b""  # the models' results as metrics, rendered once and not for each scrape
+
+    def verdict(self, model: ModelStatus, now: datetime) -> Verdict:
+        failing = model.state.error is not None or self.store_up is False
+        return verdict_on(model.latest, model.last_ended_day(now), failing=failing)
 
 
 @dataclass(frozen=True)
@@ -44,13 +51,13 @@ class Watcher:
         self.config, self.config_ok, self._render = config, True, render
         self.looked = threading.Event()
         self._read = _Read()
-        self._outcomes: dict[str, Outcome] = {}
+        self._outcomes: dict[str, PassOutcome] = {}
         self._store_up: bool | None = None
         self._asked_at: float | None = None
         self._wake = threading.Event()
         threading.Thread(target=self._follow, name="snapshot", daemon=True).start()
 
-    def report(self, model: str, outcome: Outcome) -> None:
+    def report(self, model: str, outcome: PassOutcome) -> None:
         """Tell of a pass. Its failure must show even if the store would not record it."""
         if outcome.error:
             self._outcomes[model] = outcome
@@ -66,10 +73,18 @@ class Watcher:
         config, asked_at, read = self.config, self._asked_at, self._read
         hung = asked_at is not None and time.monotonic() - asked_at > HUNG_AFTER_SECONDS
         statuses = tuple(self._status(config, name, read) for name in config.models)
-        return Snapshot(statuses, read.head, False if hung else self._store_up, self.config_ok, read.results_text)
+        return Snapshot(
+            models=statuses,
+            head=read.head,
+            store_up=False if hung else self._store_up,
+            config_ok=self.config_ok,
+            results_text=read.results_text,
+        )
 
     def _status(self, config: Config, name: str, read: _Read) -> ModelStatus:
-        status = read.statuses.get(name) or ModelStatus(name, config.models[name], config.timezone, ModelState(), None)
+        status = read.statuses.get(name) or ModelStatus(
+            name=name, config=config.models[name], zone=config.timezone, state=ModelState()
+        )
         state, outcome = status.state, self._outcomes.get(name)
         if outcome is None or (state.last_run_at and state.last_run_at >= outcome.finished_at):
             return status
@@ -95,7 +110,13 @@ class Watcher:
 
     def _refresh(self, config: Config) -> None:
         old = self._read
-        with Store.create(config.store).read() as connection:
+        # Until the first pass makes it, there is no store. One that was there and has gone is down.
+        seen = old.config is not None and old.config.store == config.store
+        store = Store.open(config.store) if seen else Store.open_if_there(config.store)
+        if store is None:
+            self._read = _Read()
+            return
+        with store.read() as connection:
             head = trail.head(connection)
             states = [models.load(connection, name) for name in config.models]
             if (config, head, states) == (old.config, old.head, [status.state for status in old.statuses.values()]):

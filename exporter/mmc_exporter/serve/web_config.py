@@ -8,17 +8,15 @@ import ssl
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import bcrypt
-import yaml
-from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from mmc_exporter.config.loading import Document, KeyPath, explain_mistake, valid_keys
-from mmc_exporter.config.settings import AbsolutePath, Settings
+from mmc_exporter.config.section import AbsolutePath, Section
+from mmc_exporter.config.yaml_file import YamlFile
 
 _TLS = "tls_server_config"
 _VERSIONS = {"TLS12": ssl.TLSVersion.TLSv1_2, "TLS13": ssl.TLSVersion.TLSv1_3}
@@ -26,15 +24,6 @@ _CLIENT_AUTH = {
     "NoClientCert": ssl.CERT_NONE,
     "VerifyClientCertIfGiven": ssl.CERT_OPTIONAL,
     "RequireAndVerifyClientCert": ssl.CERT_REQUIRED,
-}
-# The toolkit's keys that Python's TLS and HTTP servers have no equal for, and what to do without them.
-_UNSUPPORTED = {
-    (_TLS, "cert"): "Put the certificate in a file, and name it in cert_file",
-    (_TLS, "key"): "Put the key in a file, and name it in key_file",
-    (_TLS, "client_ca"): "Put the certificate in a file, and name it in client_ca_file",
-    (_TLS, "cipher_suites"): "Remove it. To allow only the newest suites, set min_version to TLS13",
-    (_TLS, "curve_preferences"): "Remove it, or end TLS at a reverse proxy",
-    ("rate_limit",): "Remove it, or limit the rate at a reverse proxy",
 }
 _BCRYPT_HASH = re.compile(r"\$2[aby]\$(0[4-9]|[12]\d|3[01])\$[./A-Za-z0-9]{21}[.Oeu][./A-Za-z0-9]{31}")
 _BCRYPT_MAX_BYTES = 72
@@ -94,8 +83,8 @@ class WebConfig:
 
 def load_web_config(path: Path) -> WebConfig:
     """Reads the file and the certificates that it names."""
-    document = _WebDocument(path)
-    settings = _validate(document)
+    document = YamlFile(path, "--web.config.file")
+    settings = document.load(_WebSettings)
     tls = settings.tls_server_config
     return WebConfig(
         tls=_tls_context(tls, document) if tls else None,
@@ -120,7 +109,17 @@ def _header_value(text: str) -> str:
 _HeaderValue = Annotated[str, AfterValidator(_header_value)]
 
 
-class _Tls(Settings):
+class _Tls(Section):
+    place = _TLS
+    # The toolkit has these, and Python's TLS server has no equal for them.
+    unsupported: ClassVar[Mapping[str, str]] = {
+        "cert": "Put the certificate in a file, and name it in cert_file",
+        "key": "Put the key in a file, and name it in key_file",
+        "client_ca": "Put the certificate in a file, and name it in client_ca_file",
+        "cipher_suites": "Remove it. To allow only the newest suites, set min_version to TLS13",
+        "curve_preferences": "Remove it, or end TLS at a reverse proxy",
+    }
+
     cert_file: AbsolutePath
     key_file: AbsolutePath
     client_auth_type: Literal["NoClientCert", "VerifyClientCertIfGiven", "RequireAndVerifyClientCert"] = "NoClientCert"
@@ -141,7 +140,9 @@ class _Tls(Settings):
         return self
 
 
-class _Headers(Settings):
+class _Headers(Section):
+    place = "headers"
+
     content_security_policy: _HeaderValue = Field("", alias="Content-Security-Policy")
     strict_transport_security: _HeaderValue = Field("", alias="Strict-Transport-Security")
     xss_protection: _HeaderValue = Field("", alias="X-XSS-Protection")
@@ -149,7 +150,9 @@ class _Headers(Settings):
     frame_options: Literal["", "deny", "sameorigin"] = Field("", alias="X-Frame-Options")
 
 
-class _Http(Settings):
+class _Http(Section):
+    place = "http_server_config"
+
     http2: bool = False
     headers: _Headers = _Headers.model_construct()
 
@@ -161,47 +164,16 @@ class _Http(Settings):
         return http2
 
 
-class _WebSettings(Settings):
+class _WebSettings(Section):
+    place = "the top level"
+    unsupported: ClassVar[Mapping[str, str]] = {"rate_limit": "Remove it, or limit the rate at a reverse proxy"}
+
     tls_server_config: _Tls | None = None
     http_server_config: _Http = _Http()
     basic_auth_users: dict[str, Annotated[str, AfterValidator(_bcrypt_hash)]] = Field({})
 
 
-_SECTIONS: dict[KeyPath, type[Settings]] = {
-    (): _WebSettings,
-    (_TLS,): _Tls,
-    ("http_server_config",): _Http,
-    ("http_server_config", "headers"): _Headers,
-}
-
-
-class _WebDocument(Document):
-    def _convert(self, node: yaml.Node, keys: KeyPath) -> Any:
-        if keys in _UNSUPPORTED:
-            raise self.mistake(keys, f"this key is not supported. {_UNSUPPORTED[keys]}")
-        if keys == (_TLS, "client_allowed_sans") and isinstance(node, yaml.SequenceNode):
-            return [self._convert(item, (*keys, "…")) for item in node.value]
-        value = super()._convert(node, keys)
-        # Were a user with no hash dropped, as an empty setting is, the server could be left open.
-        return "" if value is None and keys[:-1] == ("basic_auth_users",) else value
-
-
-def _validate(document: _WebDocument) -> _WebSettings:
-    try:
-        document.path.open("rb").close()
-        return _WebSettings.model_validate(document.read(), context={"folder": document.path.absolute().parent})
-    except OSError as error:
-        raise document.mistake((), f"{error.strerror}. Name the web configuration with --web.config.file") from None
-    except ValidationError as error:
-        first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
-    if first["type"] != "extra_forbidden":
-        raise document.mistake(*explain_mistake(first))
-    keys = tuple(map(str, first["loc"]))
-    nearest = get_close_matches(keys[-1], valid_keys(_SECTIONS[keys[:-1]]), 1, 0)[0]
-    raise document.mistake(keys, f"unknown key. Did you mean {nearest}?")
-
-
-def _tls_context(tls: _Tls, document: _WebDocument) -> ssl.SSLContext:
+def _tls_context(tls: _Tls, document: YamlFile) -> ssl.SSLContext:
     for key in ("cert_file", "key_file", "client_ca_file"):
         try:
             if path := getattr(tls, key):

@@ -1,25 +1,26 @@
-"""Calibrations, and the performance baselines that follow their labels."""
+"""Calibrations: who froze which reference, with what settings, and from which day it is in force."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import UTC, date, datetime
+from typing import Any
 
 from sqlalchemy import Connection, func, select
 
-from mmc_exporter.detectors.mmc_plus.calibration import Method, ScopeCalibration
-from mmc_exporter.detectors.performance.measures import Baseline
+from mmc_exporter.detectors.mmc_plus.calibration import UNCALIBRATED, Method, ScopeCalibration
+from mmc_exporter.detectors.reference import Reference
+from mmc_exporter.domain.images import Images
+from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.store import models, references, trail
-from mmc_exporter.store.encoding import from_json, to_json
-from mmc_exporter.store.references import Reference
-from mmc_exporter.store.schema import WHOLE_SITE, baselines, calibrations
+from mmc_exporter.store.encoding import by_scope_from_json, by_scope_to_json, from_json, to_json
+from mmc_exporter.store.schema import calibrations
 
-Scopes = dict[str, ScopeCalibration]
-Baselines = dict[str, Baseline]
+CONFIG_ACTOR = "configuration"  # who made a model's first calibration
 
 
-@dataclass(frozen=True)
-class Settings:
+@dataclass(frozen=True, kw_only=True)
+class FrozenSettings:
     """What the config said when a calibration was made."""
 
     method: Method
@@ -29,52 +30,56 @@ class Settings:
     encoder_id: int | None = None  # the exact weights and preprocessing, if files were embedded
     embedding_length: int | None = None
 
-    def reads_like(self, other: "Settings") -> bool:
+    def reads_like(self, other: "FrozenSettings") -> bool:
         """Whether a source row becomes the same stored row under both."""
         return (self.timezone, self.method.fields) == (other.timezone, other.method.fields) and self.embeds_like(other)
 
-    def embeds_like(self, other: "Settings") -> bool:
+    def embeds_like(self, other: "FrozenSettings") -> bool:
         kinds = (self.encoder_id, other.encoder_id), (self.embedding_length, other.embedding_length)
         return self.encoder == other.encoder and all(None in pair or pair[0] == pair[1] for pair in kinds)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Calibration:
     model: str
-    point_of_care: str  # empty, unless this calibration is that point of care's alone
+    made_for: Scope  # the whole site, with all its points of care, or one point of care alone
     reference_from: date
     reference_to: date
     effective_from: date
     made_by: str
     reason: str
-    settings: Settings
-    scopes: Scopes
+    settings: FrozenSettings
+    scopes: Mapping[Scope, ScopeCalibration]
     id: int = 0
     origin_id: int = 0  # whose reference it has: its own, unless it puts an earlier calibration back
     reference_digest: str = ""
     recorded_at: datetime | None = None
 
-    def scope(self, point_of_care: str) -> ScopeCalibration:
-        return self.scopes.get(point_of_care) or ScopeCalibration(0, problem="the reference has too few of its images")
+    def scope(self, scope: Scope) -> ScopeCalibration:
+        return self.scopes.get(scope, UNCALIBRATED)
+
+
+_PLAIN = [column.name for column in fields(Calibration) if column.name not in ("made_for", "settings", "scopes")]
 
 
 def load(connection: Connection, model: str, as_of: datetime | None = None) -> list[Calibration]:
     """A model's calibrations, oldest first."""
-    query = select(*(calibrations.c[column.name] for column in fields(Calibration)))
-    query = query.where(calibrations.c.model == model).order_by(calibrations.c.id)
-    rows = connection.execute(query.where(calibrations.c.recorded_at <= as_of) if as_of else query)
+    query = select(calibrations).where(calibrations.c.model == model).order_by(calibrations.c.id)
     return [
-        replace(Calibration(*row), settings=from_json(Settings, row.settings), scopes=from_json(Scopes, row.scopes))
-        for row in rows
+        Calibration(
+            **{name: row[name] for name in _PLAIN},
+            made_for=Scope.named(row["point_of_care"]),
+            settings=from_json(FrozenSettings, row["settings"]),
+            scopes=by_scope_from_json(ScopeCalibration, row["scopes"]),
+        )
+        for row in connection.execute(query.where(calibrations.c.recorded_at <= as_of) if as_of else query).mappings()
     ]
 
 
-def require(connection: Connection, model: str, as_of: datetime | None = None) -> list[Calibration]:
+def require(connection: Connection, model: str) -> list[Calibration]:
     """`load`, for a command that means nothing without a calibration."""
-    if history := load(connection, model, as_of):
+    if history := load(connection, model):
         return history
-    if as_of:
-        raise ExporterError(f"{model} had no calibration yet at that time.")
     raise ExporterError(f"{model} has no calibration yet. `mmc-exporter run` makes the first, from its `reference`.")
 
 
@@ -86,10 +91,36 @@ def by_id(history: Sequence[Calibration], calibration_id: int) -> Calibration:
     raise ExporterError(f"{history[0].model} has no calibration {calibration_id}, only {known}.")
 
 
-def in_force(history: Sequence[Calibration], point_of_care: str, day: date) -> Calibration:
+def in_force(history: Sequence[Calibration], scope: Scope, day: date) -> Calibration:
     """The newest calibration that covers this scope and has taken effect. Before any has, it is the first."""
-    covering = (c for c in reversed(history) if c.point_of_care in (WHOLE_SITE, point_of_care))
+    covering = (c for c in reversed(history) if c.made_for in (WHOLE_SITE, scope))
     return next((calibration for calibration in covering if calibration.effective_from <= day), history[0])
+
+
+def all_in_force(history: Sequence[Calibration], day: date) -> dict[Scope, Calibration]:
+    """The whole site's calibration on a day, and that of each point of care which has its own."""
+    found = (in_force(history, scope, day) for scope in sorted({calibration.made_for for calibration in history}))
+    return {calibration.made_for: calibration for calibration in found}
+
+
+def reference_of(connection: Connection, calibration: Calibration, *, embeddings: bool) -> Reference:
+    """What a calibration froze, as the detectors take it. Without `embeddings` it is quick to load, and has no gate."""
+    images, gate = references.load(connection, calibration.origin_id, embeddings=embeddings)
+    return Reference(
+        first=calibration.reference_from,
+        last=calibration.reference_to,
+        method=calibration.settings.method,
+        images=images,
+        scopes=calibration.scopes,
+        gate=gate,
+        reads_files=calibration.settings.encoder is not None,
+        calibration_id=calibration.id,
+    )
+
+
+def reference_images(connection: Connection, calibration: Calibration) -> Images:
+    """The images of a calibration's reference, without their embeddings."""
+    return references.load(connection, calibration.origin_id, embeddings=False)[0]
 
 
 def add(connection: Connection, calibration: Calibration, reference: Reference | None) -> Calibration:
@@ -97,37 +128,18 @@ def add(connection: Connection, calibration: Calibration, reference: Reference |
     number = (connection.scalar(select(func.max(calibrations.c.id))) or 0) + 1
     calibration = replace(calibration, id=number, recorded_at=datetime.now(UTC))
     if reference:
-        references.save(connection, number, reference)
+        references.save(connection, number, reference.images, reference.gate)
         calibration = replace(calibration, origin_id=number, reference_digest=references.digest(connection, number))
-    row = vars(calibration) | {
-        "settings": to_json(Settings, calibration.settings),
-        "scopes": to_json(Scopes, calibration.scopes),
+    row: dict[str, Any] = {name: getattr(calibration, name) for name in _PLAIN} | {
+        "point_of_care": calibration.made_for.name,
+        "settings": to_json(FrozenSettings, calibration.settings),
+        "scopes": by_scope_to_json(ScopeCalibration, calibration.scopes),
     }
     shown = ("id", "point_of_care", "reference_from", "reference_to", "effective_from", "reason", "origin_id")
     details = {name: row[name] for name in shown}
     trail.append(
         connection, "calibration", calibration.model, details, actor=calibration.made_by, rows={calibrations: [row]}
     )
-    models.mark_changed(connection, calibration.model, calibration.effective_from)
-    models.update(connection, calibration.model, reread_from=None)
+    models.mark_scores_stale(connection, calibration.model, calibration.effective_from)
+    models.update(connection, calibration.model, stale_rows_from=None)
     return calibration
-
-
-def latest_baselines(
-    connection: Connection, calibration: Calibration, as_of: datetime | None = None
-) -> tuple[str, Baselines] | None:
-    """The newest baselines of a calibration's scopes, after the digest of what they were made from."""
-    query = select(baselines.c.inputs_digest, baselines.c.scopes).where(
-        baselines.c.calibration_id == calibration.origin_id
-    )
-    if as_of:
-        query = query.where(baselines.c.recorded_at <= as_of)
-    row = connection.execute(query.order_by(baselines.c.id.desc()).limit(1)).first()
-    return (row.inputs_digest, from_json(Baselines, row.scopes)) if row else None
-
-
-def add_baselines(
-    connection: Connection, calibration: Calibration, inputs_digest: str, scopes: Mapping[str, Baseline]
-) -> None:
-    row = {"inputs_digest": inputs_digest, "scopes": to_json(Baselines, scopes), "recorded_at": datetime.now(UTC)}
-    connection.execute(baselines.insert().values(calibration_id=calibration.origin_id, **row))

@@ -2,38 +2,29 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Self
 
 from filelock import FileLock, Timeout
 from sqlalchemy import (
-    ARRAY,
-    ColumnElement,
     Connection,
     Engine,
     NullPool,
-    Table,
-    any_,
     create_engine,
     event,
     exc,
-    func,
     inspect,
-    literal,
-    select,
     text,
 )
 
 from mmc_exporter.config import DatabaseUrl
-from mmc_exporter.domain.images import code_of
+from mmc_exporter.domain.codes import code_of
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.store.schema import FORMAT, VERSION_TABLE
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 TIMEOUT_SECONDS = 300
 # libpq gives up on a server that has vanished. The config's URL can override each of these.
@@ -60,7 +51,7 @@ class Store:
 
     @classmethod
     def create(cls, url: DatabaseUrl) -> Self:
-        """Open a store for a pass: made if it is absent, and migrated if it is old."""
+        """Open a store for a pass. Only this makes one that is absent."""
         store = cls(url)
         if url.is_sqlite:
             try:
@@ -77,34 +68,31 @@ class Store:
 
     @classmethod
     def open(cls, url: DatabaseUrl) -> Self:
-        """Open a store that a pass has made."""
-        if not cls(url).exists():
-            raise ExporterError(f"store: {url} holds nothing yet. Start with `mmc-exporter run`.")
-        return cls.create(url)
+        """Open a store that a pass has made, and migrate it if it is old."""
+        if store := cls.open_if_there(url):
+            return store
+        raise ExporterError(f"store: {url} holds nothing yet. Start with `mmc-exporter run`.")
 
-    def exists(self) -> bool:
-        return not (self.url.is_sqlite and not self._file.exists()) and self._format() is not None
+    @classmethod
+    def open_if_there(cls, url: DatabaseUrl) -> Self | None:
+        store = cls(url)
+        found = None if url.is_sqlite and not store._file.exists() else store._format()
+        if found not in (None, FORMAT):
+            store._migrate()
+        return store if found else None
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """A transaction that sees one moment of the store."""
         with self._transaction() as connection:
-            if self.url.is_sqlite:
-                connection.exec_driver_sql("BEGIN")
-            else:
-                connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-                connection.exec_driver_sql(f"SET LOCAL statement_timeout = '{TIMEOUT_SECONDS}s'")
+            self._begin(connection, "BEGIN", "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
             yield connection
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction that has the store to itself among writers, which keeps the hash chain in one line."""
         with self._transaction() as connection:
-            if self.url.is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            else:
-                connection.exec_driver_sql(f"SET LOCAL statement_timeout = '{TIMEOUT_SECONDS}s'")
-                connection.execute(select(func.pg_advisory_xact_lock(_lock_number("write"))))
+            self._begin(connection, "BEGIN IMMEDIATE", f"SELECT pg_advisory_xact_lock({_lock_number('write')})")
             yield connection
 
     @contextmanager
@@ -128,7 +116,7 @@ class Store:
         # A transaction's lock, since PgBouncer breaks a session's. Without a snapshot it does not hold up vacuum.
         with self._transaction() as connection:
             connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
-            take = select(func.pg_try_advisory_xact_lock(_lock_number(f"model {model}")))
+            take = text(f"SELECT pg_try_advisory_xact_lock({_lock_number(f'model {model}')})")
             if not connection.scalar(take):
                 log.info(waiting)
                 while not connection.scalar(take):
@@ -141,6 +129,13 @@ class Store:
     @property
     def _file(self) -> Path:
         return Path(str(self.url.url.database))
+
+    def _begin(self, connection: Connection, on_sqlite: str, on_postgresql: str) -> None:
+        if self.url.is_sqlite:
+            connection.exec_driver_sql(on_sqlite)
+        else:
+            connection.exec_driver_sql(f"SET LOCAL statement_timeout = '{TIMEOUT_SECONDS}s'")
+            connection.exec_driver_sql(on_postgresql)
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:
@@ -156,9 +151,7 @@ class Store:
 
     def _format(self) -> str | None:
         with self.read() as connection:
-            if not inspect(connection).has_table(VERSION_TABLE):
-                return None
-            found = connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
+            found = _stored_format(connection)
         if found and found > FORMAT:
             raise ExporterError(
                 f"store: {self.url} has format {found}, from a newer release; this one knows up to {FORMAT}. "
@@ -170,6 +163,8 @@ class Store:
         from alembic import command
         from alembic.config import Config
 
+        from mmc_exporter.store.upgrade import add_alerts_to_old_scores
+
         settings = Config()
         settings.set_main_option("script_location", "mmc_exporter.store:migrations")
         if self.url.is_sqlite:
@@ -177,41 +172,26 @@ class Store:
             with FileLock(f"{self._file}.lock"), self._transaction() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         with self.write() as connection:
-            log.debug("store: migration to format %s starts", FORMAT)
+            found = _stored_format(connection)  # another process may have migrated it while this one waited
+            log.log(
+                logging.INFO if found not in (None, FORMAT) else logging.DEBUG,
+                "store: migration to format %s starts",
+                FORMAT,
+            )
             settings.attributes["connection"] = connection
             command.upgrade(settings, "head")
+            if found == "0001":
+                add_alerts_to_old_scores(connection)
 
 
-def insert_many(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Insert rows that all have the same keys: on PostgreSQL by COPY, which is several times faster."""
-    if not rows:
-        return
-    if connection.dialect.name != "postgresql":
-        connection.execute(table.insert(), list(rows))
-        return
-    columns = [table.c[name] for name in rows[0]]
-    names = ", ".join(f'"{column.name}"' for column in columns)
-    driver: Any = connection.connection.driver_connection
-    with driver.cursor().copy(f"COPY {table.name} ({names}) FROM STDIN (FORMAT binary)") as copy:
-        copy.set_types([column.type.compile(connection.dialect).lower() for column in columns])
-        for row in rows:
-            copy.write_row(tuple(row.values()))
+def _stored_format(connection: Connection) -> str | None:
+    if not inspect(connection).has_table(VERSION_TABLE):
+        return None
+    return connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
 
 
-def in_batches(values: Sequence[T], size: int = 5000) -> Iterator[Sequence[T]]:
-    """Few enough values at a time for an IN list."""
-    return (values[start : start + size] for start in range(0, len(values), size))
-
-
-def among(connection: Connection, column: ColumnElement, values: Sequence[Any]) -> ColumnElement[bool]:
-    """`column IN values`. PostgreSQL takes one array far faster than thousands of parameters."""
-    if connection.dialect.name == "postgresql":
-        return column == any_(literal(list(values), ARRAY(column.type)))
-    return column.in_(values)
-
-
-def _lock_number(name: str) -> Any:
-    return text(f"CAST({code_of(f'mmc-exporter {name}') >> 1} AS bigint)")
+def _lock_number(name: str) -> str:
+    return f"CAST({code_of(f'mmc-exporter {name}') >> 1} AS bigint)"
 
 
 def _postgresql_engine(url: DatabaseUrl) -> Engine:
@@ -222,6 +202,10 @@ def _postgresql_engine(url: DatabaseUrl) -> Engine:
 def _sqlite_engine(url: DatabaseUrl) -> Engine:
     # The driver's own transaction handling is off, since it would leave reads and DDL outside any transaction.
     arguments = {"isolation_level": None, "timeout": TIMEOUT_SECONDS}
-    engine = create_engine(url.url, poolclass=NullPool, hide_parameters=True, connect_args=arguments)
+    # Without mode=rw, to connect to a file that has vanished would make an empty one.
+    address = url.url.set(
+        database=Path(str(url.url.database)).as_uri(), query={**url.url.query, "mode": "rw", "uri": "true"}
+    )
+    engine = create_engine(address, poolclass=NullPool, hide_parameters=True, connect_args=arguments)
     event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA secure_delete = ON"))
     return engine

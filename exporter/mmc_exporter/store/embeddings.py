@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
-from mmc_exporter.store.database import among, in_batches, insert_many
+from mmc_exporter.store.bulk import among, in_batches, insert_many
 from mmc_exporter.store.schema import embeddings
 
 Vector = NDArray[np.float32]

@@ -9,17 +9,27 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
+from mmc_exporter.domain.scope import Scope
+
 T = TypeVar("T")
 
 _adapter = cache(TypeAdapter)
 
 
 def to_json(kind: Any, value: Any) -> str:
-    return _adapter(kind).dump_json(value, exclude_defaults=True).decode()
+    return _adapter(kind).dump_json(value, exclude_defaults=True, by_alias=True).decode()
 
 
 def from_json(kind: type[T], text: str) -> T:
     return _adapter(kind).validate_json(text)  # type: ignore[arg-type]
+
+
+def by_scope_to_json(kind: type[T], values: Mapping[Scope, T]) -> str:
+    return to_json(dict[str, kind], {scope.name: value for scope, value in values.items()})  # type: ignore[valid-type]
+
+
+def by_scope_from_json(kind: type[T], text: str) -> dict[Scope, T]:
+    return {Scope.named(name): value for name, value in from_json(dict[str, kind], text).items()}  # type: ignore[valid-type]
 
 
 def canonical(value: Any) -> str:

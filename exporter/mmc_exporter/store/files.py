@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 import orjson
 from sqlalchemy import Connection, select
 
-from mmc_exporter.store.database import among, in_batches, insert_many
+from mmc_exporter.store.bulk import among, in_batches, insert_many
 from mmc_exporter.store.schema import encoders, files
 
 
@@ -19,11 +19,13 @@ class Encoder:
     matches_source: bool  # it is known to give the same vectors as the source's `embedding` column
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ReadFile:
+    """What one image file held."""
+
     day: date
     header: Mapping[str, str | float]
-    header_fields: str  # stands for the fields that were looked for
+    header_fields: str  # a digest of the fields that were looked for
     embedding: str | None
     encoder_id: int | None
 
@@ -45,7 +47,13 @@ def note_match(connection: Connection, encoder: Encoder) -> None:
 def load(connection: Connection, model: str, paths: Sequence[str]) -> dict[str, ReadFile]:
     query = select(files).where(files.c.model == model)
     return {
-        row.image_path: ReadFile(row.day, orjson.loads(row.header), row.header_fields, row.embedding, row.encoder_id)
+        row.image_path: ReadFile(
+            day=row.day,
+            header=orjson.loads(row.header),
+            header_fields=row.header_fields,
+            embedding=row.embedding,
+            encoder_id=row.encoder_id,
+        )
         for batch in in_batches(paths)
         for row in connection.execute(query.where(among(connection, files.c.image_path, batch)))
     }

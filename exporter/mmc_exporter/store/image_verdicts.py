@@ -8,21 +8,23 @@ from typing import Literal
 
 from sqlalchemy import Connection, exists, func, select
 
-from mmc_exporter.store.database import among, in_batches, insert_many
-from mmc_exporter.store.schema import WHOLE_SITE, images, tallies, verdicts
+from mmc_exporter.domain.scope import WHOLE_SITE, Scope
+from mmc_exporter.store.bulk import among, in_batches, insert_many
+from mmc_exporter.store.schema import images, tallies, verdicts
 
-Outcome = Literal["accepted", "rejected", "unreadable"]
+ImageOutcome = Literal["accepted", "rejected", "unreadable"]
+Tallies = Counter[tuple[Scope, ImageOutcome]]  # of first verdicts
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ImageVerdict:
     image_id: str = field(repr=False)
     day: date
-    point_of_care: str
+    point_of_care: str  # empty if the image has none
     calibration_id: int
-    embedding: str | None
+    embedding: str | None  # its digest
     similarity: float | None
-    verdict: Outcome
+    verdict: ImageOutcome
     reason: str | None  # why it is unreadable
 
 
@@ -32,7 +34,7 @@ def load(
     first: date = date.min,
     last: date = date.max,
     as_of: datetime | None = None,
-) -> Iterator[Verdict]:
+) -> Iterator[ImageVerdict]:
     """The latest verdict on each image that the source still listed, oldest day first."""
     later = verdicts.alias()
     newer = [later.c.model == verdicts.c.model, later.c.image_id == verdicts.c.image_id, later.c.id > verdicts.c.id]
@@ -45,11 +47,13 @@ def load(
         wanted.append(verdicts.c.image_id.in_(select(images.c.image_id).where(images.c.model == model, then)))
     else:
         wanted.append(exists().where(*listed, images.c.superseded_at.is_(None)))
-    query = select(*(verdicts.c[column.name] for column in fields(Verdict))).where(*wanted, ~exists().where(*newer))
-    return (Verdict(*row) for row in connection.execute(query.order_by(verdicts.c.day, verdicts.c.id)))
+    query = select(*(verdicts.c[column.name] for column in fields(ImageVerdict))).where(
+        *wanted, ~exists().where(*newer)
+    )
+    return (ImageVerdict(**row._asdict()) for row in connection.execute(query.order_by(verdicts.c.day, verdicts.c.id)))
 
 
-def add(connection: Connection, model: str, new: Sequence[Verdict]) -> None:
+def add(connection: Connection, model: str, new: Sequence[ImageVerdict]) -> None:
     query = select(verdicts.c.image_id).where(verdicts.c.model == model)
     judged = {
         image_id
@@ -57,14 +61,14 @@ def add(connection: Connection, model: str, new: Sequence[Verdict]) -> None:
         for image_id in connection.scalars(query.where(among(connection, verdicts.c.image_id, batch)))
     }
     shared = {"model": model, "recorded_at": datetime.now(UTC)}
-    names = [column.name for column in fields(Verdict)]
+    names = [column.name for column in fields(ImageVerdict)]
     insert_many(connection, verdicts, [shared | {name: getattr(verdict, name) for name in names} for verdict in new])
 
     counts = Counter(
         (verdict.day, scope, verdict.verdict)
         for verdict in new
         if verdict.image_id not in judged
-        for scope in {WHOLE_SITE, verdict.point_of_care}
+        for scope in {WHOLE_SITE.name, verdict.point_of_care}
     )
     for (day, scope, outcome), count in counts.items():
         key = {"model": model, "day": day, "point_of_care": scope, "verdict": outcome}
@@ -72,16 +76,16 @@ def add(connection: Connection, model: str, new: Sequence[Verdict]) -> None:
             connection.execute(tallies.insert().values(**key, images=count))
 
 
-def totals(connection: Connection, model: str, last: date) -> Counter[tuple[str, Outcome]]:
+def totals(connection: Connection, model: str, last: date) -> Tallies:
     """First verdicts on the images up to this day, by scope and outcome."""
     keys = tallies.c.point_of_care, tallies.c.verdict
     query = select(*keys, func.sum(tallies.c.images)).where(tallies.c.model == model, tallies.c.day <= last)
     query = query.group_by(*keys)
-    return Counter({(scope, outcome): int(count) for scope, outcome, count in connection.execute(query)})
+    return Counter({(Scope.named(name), outcome): int(count) for name, outcome, count in connection.execute(query)})
 
 
-def daily_tallies(connection: Connection, model: str) -> dict[date, Counter[tuple[str, Outcome]]]:
-    days: dict[date, Counter[tuple[str, Outcome]]] = {}
+def daily_tallies(connection: Connection, model: str) -> dict[date, Tallies]:
+    days: dict[date, Tallies] = {}
     for row in connection.execute(select(tallies).where(tallies.c.model == model).order_by(tallies.c.day)):
-        days.setdefault(row.day, Counter())[row.point_of_care, row.verdict] = row.images
+        days.setdefault(row.day, Counter())[Scope.named(row.point_of_care), row.verdict] = row.images
     return days

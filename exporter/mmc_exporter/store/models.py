@@ -3,20 +3,23 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
-from typing import Any
+from typing import Annotated, Any
 
+from pydantic import Field
 from sqlalchemy import Connection, select
 
 from mmc_exporter.store.encoding import from_json, to_json
 from mmc_exporter.store.schema import models
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ModelState:
     stored_through: date | None = None  # the latest due day that was read
     scored_through: date | None = None  # the day that the metrics describe
-    revisit_from: date | None = None  # the earliest day whose scores may be out of date
-    reread_from: date | None = None  # rows since then were read under settings that no calibration has
+    # The earliest day whose rows or calibration have changed since it was scored. The alias is its key in a store.
+    stale_scores_from: Annotated[date | None, Field(alias="revisit_from")] = None
+    # The earliest day whose rows were stored under edited settings that no calibration has, and so must be read again.
+    stale_rows_from: Annotated[date | None, Field(alias="reread_from")] = None
     pruned_before: date | None = None
     collected_images: int | None = None  # in the latest window, until there is a calibration
     last_run_at: datetime | None = None
@@ -26,6 +29,12 @@ class ModelState:
     source_rows: int = 0  # in the last read
     problems: Mapping[str, int] = field(default_factory=dict)
     durations: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def dropped_share(self) -> float | None:
+        """The rows of the last read that had no usable id or time, as a share of the others."""
+        dropped = self.problems.get("no_image_id", 0) + self.problems.get("no_time", 0)
+        return round(dropped / max(1, self.source_rows), 4) if dropped or self.source_rows else None
 
 
 def load(connection: Connection, model: str) -> ModelState:
@@ -39,10 +48,6 @@ def update(connection: Connection, model: str, **changes: Any) -> None:
         connection.execute(models.insert().values(model=model, state=state))
 
 
-def mark_changed(connection: Connection, model: str, day: date) -> None:
+def mark_scores_stale(connection: Connection, model: str, day: date) -> None:
     """Note that scores from this day on need another look. It commits with the change, so a kill loses nothing."""
-    update(connection, model, revisit_from=min(day, load(connection, model).revisit_from or day))
-
-
-def names(connection: Connection) -> list[str]:
-    return sorted(connection.scalars(select(models.c.model)))
+    update(connection, model, stale_scores_from=min(day, load(connection, model).stale_scores_from or day))

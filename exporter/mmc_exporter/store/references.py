@@ -3,7 +3,6 @@
 import io
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Any
 
@@ -11,27 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
+from mmc_exporter.detectors.gate.sketch import FrozenGate
 from mmc_exporter.domain.images import Images
 from mmc_exporter.store.schema import reference_parts
 
 _PART_BYTES = 16 << 20
 _PLAIN = ("keys", "days", "versions", "unreadable", "embedding_rows")
 _NAMED = ("categories", "numbers", "predictions", "labels")
-
-
-@dataclass(frozen=True)
-class Reference:
-    images: Images
-    gate: Mapping[str, NDArray] = field(default_factory=dict)  # the sketch gate's arrays, if it has one
-    similarities: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))  # held out, by embedding row
-
-
-def compact(images: Images) -> Images:
-    """The same images with one embedding row each, in order of key: the order in which the method reads them."""
-    which, matrix = images.embedded()
-    rows = np.full(len(images), -1)
-    rows[which] = np.arange(len(which))
-    return replace(images, embedding_rows=rows, embeddings=matrix)
 
 
 def digest(connection: Connection, calibration_id: int) -> str:
@@ -41,13 +26,13 @@ def digest(connection: Connection, calibration_id: int) -> str:
     return total.hexdigest()
 
 
-def save(connection: Connection, calibration_id: int, reference: Reference) -> None:
-    for part, content in enumerate(_parts(reference)):
+def save(connection: Connection, calibration_id: int, images: Images, gate: FrozenGate | None) -> None:
+    for part, content in enumerate(_parts(images, gate)):
         connection.execute(reference_parts.insert().values(calibration_id=calibration_id, part=part, content=content))
 
 
-def load(connection: Connection, calibration_id: int, *, embeddings: bool = True) -> Reference:
-    """Without `embeddings` it is quick, and says only which images have one."""
+def load(connection: Connection, calibration_id: int, *, embeddings: bool) -> tuple[Images, FrozenGate | None]:
+    """The reference's images and its gate. Without `embeddings` it is quick, and has neither vectors nor gate."""
     parts = _stored_parts(connection, calibration_id)
     arrays = dict(np.load(io.BytesIO(next(parts))))
     rows, length = arrays["embeddings_shape"].tolist()
@@ -64,12 +49,14 @@ def load(connection: Connection, calibration_id: int, *, embeddings: bool = True
     for kind in _NAMED:
         columns[kind] = {key.split("/", 1)[1]: array for key, array in arrays.items() if key.startswith(f"{kind}/")}
     spellings = {name: dict(pairs) for name, pairs in json.loads(arrays["spellings"].tobytes()).items()}
-    return Reference(Images(**columns, embeddings=matrix, spellings=spellings), gate, arrays["similarities"])
+    images = Images(
+        **columns, embeddings=matrix, similarities=np.full(len(arrays["keys"]), np.nan), spellings=spellings
+    )
+    return images, FrozenGate(gate, arrays["similarities"]) if gate else None
 
 
-def _parts(reference: Reference) -> Iterator[bytes]:
+def _parts(images: Images, gate: FrozenGate | None) -> Iterator[bytes]:
     """The columns, then the gate, then blocks of the embedding matrix."""
-    images = reference.images
     spellings = json.dumps({name: list(known.items()) for name, known in images.spellings.items()})
     yield _archive(
         {name: getattr(images, name) for name in _PLAIN}
@@ -77,10 +64,10 @@ def _parts(reference: Reference) -> Iterator[bytes]:
         | {
             "spellings": np.frombuffer(spellings.encode(), np.uint8),
             "embeddings_shape": np.array(images.embeddings.shape),
-            "similarities": reference.similarities,
+            "similarities": gate.held_out if gate else np.empty(0),
         }
     )
-    yield _archive(reference.gate)
+    yield _archive(gate.arrays if gate else {})
     step = _PART_BYTES // max(1, 4 * images.embeddings.shape[1])
     for start in range(0, len(images.embeddings), step):
         yield images.embeddings[start : start + step].astype("<f4", copy=False).tobytes()

@@ -1,4 +1,4 @@
-"""The tables. A change here needs a migration, and a new `FORMAT`."""
+"""The tables. A change here needs a migration. In every table, an empty `point_of_care` is the whole site."""
 
 from datetime import UTC, datetime
 
@@ -21,10 +21,8 @@ from sqlalchemy import (
     text,
 )
 
-FORMAT = "0001"  # the newest migration
+FORMAT = "0002"  # the newest migration
 VERSION_TABLE = "store_format"
-
-WHOLE_SITE = ""  # `point_of_care` of the whole site's rows
 
 
 class Instant(TypeDecorator[datetime]):
@@ -131,6 +129,7 @@ files = Table(
     Column("encoder_id", BigInteger, ForeignKey("encoders.id")),
 )
 
+# What the sketch gate made of each image.
 verdicts = Table(
     "verdicts",
     metadata,
@@ -160,7 +159,7 @@ tallies = Table(
     Column("images", Integer, nullable=False),
 )
 
-# The tables below are append-only, and an event of the hash chain seals each of their rows but the baselines'.
+# The tables below are append-only, and an event of the hash chain seals each of their rows but the bands'.
 events = Table(
     "events",
     metadata,
@@ -203,8 +202,8 @@ reference_parts = Table(
     Column("content", LargeBinary, nullable=False),
 )
 
-baselines = Table(
-    "baselines",
+performance_bands = Table(
+    "performance_bands",
     metadata,
     _serial(),
     Column("calibration_id", Integer, ForeignKey("calibrations.id"), nullable=False),
@@ -226,7 +225,7 @@ scores = Table(
     Column("crossing", Text),
     Column("model_version", Text),
     Column("components", Text, nullable=False),
-    Column("checks", Text, nullable=False),
+    Column("checks", Text, nullable=False),  # the last week's figures
     Column("calibration_id", Integer, ForeignKey("calibrations.id"), nullable=False),
     Column("inputs_digest", Text, nullable=False),
     Column("software_version", Text, nullable=False),
@@ -240,5 +239,18 @@ performance = Table(
     *_scope_day_revision(),
     Column("measures", Text, nullable=False),
     Column("computed_at", Instant, nullable=False),
+    Column("event_id", BigInteger, nullable=False),
+)
+
+# Each day's signals and alerts, for all of a model's scopes. The five text columns hold JSON.
+evaluations = Table(
+    "evaluations",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("day", Date, primary_key=True),
+    Column("revision", Integer, primary_key=True, autoincrement=False),
+    *(Column(name, Text, nullable=False) for name in ("conditions", "calibration_ids", "signals", "alerts", "states")),
+    Column("software_version", Text, nullable=False),
+    Column("computed_at", Instant, nullable=False),  # in a row that a migration added, that of the scores behind it
     Column("event_id", BigInteger, nullable=False),
 )

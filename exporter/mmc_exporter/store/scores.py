@@ -1,104 +1,81 @@
-"""Scores and performance by day. A recomputed day gets a new revision beside the old."""
+"""Scores and performance, by scope and day. A recomputed day gets a new revision beside the old."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
 from datetime import UTC, date, datetime
 from typing import Any, Literal
 
 import orjson
-from sqlalchemy import Connection, Select, Table, exists, select
+from sqlalchemy import Connection
 
 from mmc_exporter import __version__
-from mmc_exporter.detectors.answers import Checks
-from mmc_exporter.detectors.mmc_plus.score import ComponentScore, Status, outlook_is_high
+from mmc_exporter.detectors.mmc_plus.score import ComponentScore, WindowScore
 from mmc_exporter.detectors.performance.measures import Measure
-from mmc_exporter.store import trail
+from mmc_exporter.domain.scope import Scope
+from mmc_exporter.store import revisions
 from mmc_exporter.store.encoding import from_json, to_json
+from mmc_exporter.store.revisions import Selection
 from mmc_exporter.store.schema import performance, scores
 
 Components = tuple[ComponentScore, ...]
 Measures = tuple[Measure, ...]
+Crossing = Literal["opened", "closed"]
 
 
-@dataclass(frozen=True)
-class Score:
-    """One scope on one day. Two are equal when they say the same, whenever they were computed."""
+@dataclass(frozen=True, kw_only=True)
+class Score(WindowScore):
+    """A window's score as it is stored. Two are equal when they say the same, whenever they were computed."""
 
     model: str
-    point_of_care: str  # empty for the whole site
+    scope: Scope
     day: date
-    status: Status
-    images: int
-    mmc_plus: float | None
-    lower: float | None
-    upper: float | None
-    outlook: float | None
-    metadata: float | None
-    predictions: float | None
-    appearance: float | None
     threshold: float
-    drift_since: date | None
-    crossing: Literal["opened", "closed"] | None
-    model_version: str | None
+    drift_since: date | None  # this and the next repeat the scope's drift alert, for charts and SQL
+    crossing: Crossing | None
     calibration_id: int
     inputs_digest: str
     revision: int = field(default=1, compare=False)
-    software_version: str = field(default=__version__, compare=False)
     computed_at: datetime = field(default_factory=lambda: datetime.now(UTC), compare=False)
-    components: Components = ()
-    checks: Checks = field(default_factory=Checks)
 
     @property
     def drift_active(self) -> bool:
         return self.drift_since is not None
 
-    @property
-    def outlook_high(self) -> bool:
-        return outlook_is_high(self.outlook, self.checks.week_score, self.threshold)
 
-
-@dataclass(frozen=True)
-class Performance:
+@dataclass(frozen=True, kw_only=True)
+class WindowPerformance:
     model: str
-    point_of_care: str
+    scope: Scope
     day: date
     measures: Measures
     revision: int = field(default=1, compare=False)
-    computed_at: datetime = field(default_factory=lambda: datetime.now(UTC), compare=False)
 
 
-@dataclass(frozen=True)
-class Selection:
-    """Which rows to read. Of each scope and day it gives the newest revision, or the newest at `as_of`."""
-
-    model: str
-    first: date | None = None
-    last: date | None = None
-    point_of_care: str | None = None  # None is every scope, and the empty text is the whole site
-    as_of: datetime | None = None
-
-    def query(self, table: Table, names: Sequence[str]) -> Select:
-        later = table.alias()
-        newer = [later.c[name] == table.c[name] for name in ("model", "day", "point_of_care")]
-        newer.append(later.c.revision > table.c.revision)
-        wanted = [table.c.model == self.model, table.c.day.between(self.first or date.min, self.last or date.max)]
-        if self.point_of_care is not None:
-            wanted.append(table.c.point_of_care == self.point_of_care)
-        if self.as_of:
-            newer.append(later.c.computed_at <= self.as_of)
-            wanted.append(table.c.computed_at <= self.as_of)
-        query = select(*(table.c[name] for name in names)).where(*wanted, ~exists().where(*newer))
-        return query.order_by(table.c.day, table.c.point_of_care)
+_IN_CHECKS = ("recent_images", "week_score")  # these share the JSON column `checks`
+_PLAIN = [column.name for column in fields(Score) if column.name not in ("scope", "components", *_IN_CHECKS)]
 
 
 def load(connection: Connection, selection: Selection, *, detail: bool = True) -> Iterator[Score]:
-    """Scores, oldest first. Without `detail` they lack their components and checks, and load many times faster."""
-    names = [column.name for column in fields(Score)]
-    for row in connection.execute(selection.query(scores, names if detail else names[:-2])):
-        if detail:
-            yield Score(*row[:-2], from_json(Components, row.components), from_json(Checks, row.checks))  # type: ignore[call-arg]
-        else:
-            yield Score(*row)
+    """Scores, oldest first. Without `detail` they lack their components and their week, and load many times faster."""
+    names = [*_PLAIN, "point_of_care", *(("components", "checks") if detail else ())]
+    return map(score_from, connection.execute(selection.query(scores, names)).mappings())
+
+
+def score_from(row: Mapping[Any, Any]) -> Score:
+    detail = {}
+    if "components" in row:
+        detail = {name: value for name, value in orjson.loads(row["checks"]).items() if name in _IN_CHECKS}
+        detail["components"] = from_json(Components, row["components"])
+    return Score(**{name: row[name] for name in _PLAIN}, scope=Scope.named(row["point_of_care"]), **detail)
+
+
+def score_row(score: Score) -> dict[str, Any]:
+    return {name: getattr(score, name) for name in _PLAIN} | {
+        "point_of_care": score.scope.name,
+        "components": to_json(Components, score.components),
+        "checks": orjson.dumps({name: getattr(score, name) for name in _IN_CHECKS}).decode(),
+        "software_version": __version__,
+    }
 
 
 def component_history(
@@ -114,29 +91,30 @@ def component_history(
     ]
 
 
-def load_performance(connection: Connection, selection: Selection) -> Iterator[Performance]:
-    for row in connection.execute(selection.query(performance, [column.name for column in fields(Performance)])):
-        yield replace(Performance(*row), measures=from_json(Measures, row.measures))
+def last_day(connection: Connection, model: str, as_of: datetime | None = None) -> date | None:
+    return revisions.last_day(connection, scores, model, as_of, date.max)
 
 
-def last_day(connection: Connection, model: str, as_of: datetime | None = None, before: date = date.max) -> date | None:
-    query = select(scores.c.day).where(scores.c.model == model, scores.c.day < before)
-    query = query.order_by(scores.c.day.desc()).limit(1)
-    return connection.scalar(query.where(scores.c.computed_at <= as_of) if as_of else query)
+def load_performance(connection: Connection, selection: Selection) -> Iterator[WindowPerformance]:
+    names = ["model", "point_of_care", "day", "measures", "revision"]
+    return map(performance_from, connection.execute(selection.query(performance, names)).mappings())
 
 
-def add(connection: Connection, model: str, day: date, new: Sequence[Score], measured: Sequence[Performance]) -> None:
-    """Store one day's new revisions, under the event that seals them."""
-    kind: trail.Kind = "performance"
-    if new:
-        kind = "rescored" if any(score.revision > 1 for score in new) else "scored"
-    now = {"computed_at": datetime.now(UTC)}
-    new = [replace(score, software_version=__version__) for score in new]
-    rows: dict[Table, list[dict[str, Any]]] = {
-        scores: [
-            vars(s) | now | {"components": to_json(Components, s.components), "checks": to_json(Checks, s.checks)}
-            for s in new
-        ],
-        performance: [vars(p) | now | {"measures": to_json(Measures, p.measures)} for p in measured],
+def performance_from(row: Mapping[Any, Any]) -> WindowPerformance:
+    return WindowPerformance(
+        model=row["model"],
+        scope=Scope.named(row["point_of_care"]),
+        day=row["day"],
+        measures=from_json(Measures, row["measures"]),
+        revision=row["revision"],
+    )
+
+
+def performance_row(measured: WindowPerformance) -> dict[str, Any]:
+    return {
+        "model": measured.model,
+        "point_of_care": measured.scope.name,
+        "day": measured.day,
+        "measures": to_json(Measures, measured.measures),
+        "revision": measured.revision,
     }
-    trail.append(connection, kind, model, {"day": day}, rows=rows)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from sqlalchemy import Connection, RowMapping, Table, select
 
 from mmc_exporter.store.encoding import canonical, row_digest
-from mmc_exporter.store.schema import calibrations, events, performance, scores
+from mmc_exporter.store.schema import calibrations, evaluations, events, performance, scores
 
 Kind = Literal[
     "config",
@@ -18,18 +18,23 @@ Kind = Literal[
     "scored",
     "rescored",
     "performance",
+    "evaluated",
     "drift_opened",
     "drift_closed",
     "crossing_revised",
+    "alert_opened",
+    "alert_closed",
+    "alert_revised",
+    "migrated",
     "pruned",
     "note",
 ]
 
 GENESIS = "0" * 64
-SEALED = (calibrations, scores, performance)
+SEALED = (calibrations, scores, performance, evaluations)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Event:
     id: int
     recorded_at: datetime
@@ -90,6 +95,8 @@ def place(table: Table, row: Mapping[Any, Any]) -> str:
     """A sealed row's name, as its event lists it and as `audit verify` reports it."""
     if table is calibrations:
         return f"calibration {row['id']}"
+    if table is evaluations:
+        return f"alerts of {row['model']}, {row['day']}, revision {row['revision']}"
     scope = row["point_of_care"] or "whole site"
     return f"{table.name} of {row['model']}, {scope}, {row['day']}, revision {row['revision']}"
 

@@ -1,7 +1,7 @@
-"""Reading stored rows back as the columns that the method takes."""
+"""Reading stored rows back as the columns that the detectors take."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from hashlib import sha256
@@ -12,17 +12,17 @@ import orjson
 from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Connection, Row, select
 
-from mmc_exporter.domain.images import MISSING, Images, code_of
-from mmc_exporter.domain.values import category_key
-from mmc_exporter.store import embeddings
-from mmc_exporter.store.database import in_batches
+from mmc_exporter.domain.codes import code_of
+from mmc_exporter.domain.columns import MODEL_VERSION, POINT_OF_CARE
+from mmc_exporter.domain.images import Images
+from mmc_exporter.domain.scope import Scope
+from mmc_exporter.store import embeddings, points_of_care
+from mmc_exporter.store.bulk import in_batches
 from mmc_exporter.store.images import inputs_digest
 from mmc_exporter.store.schema import images
 
-MODEL_VERSION = "model_version"
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class StoredImages:
     """A run of days. Beside `images`, and in its order, is what only the store knows of each."""
 
@@ -32,10 +32,10 @@ class StoredImages:
     embedding_digests: Sequence[str | None]
     unreadable: Sequence[str | None]
 
-    def window_digest(self, scope: int, day: date, window_days: int) -> str:
-        """Stands for everything that a scope's score on this day is computed from, but for its calibration."""
+    def window_digest(self, scope: Scope, day: date, window_days: int) -> str:
+        """A digest of all the rows that a scope's score on this day is computed from."""
         span = self.images.span(day.toordinal(), window_days)
-        return sha256(self.digests[span][self.images.scope_mask(scope)[span]].tobytes()).hexdigest()
+        return sha256(self.digests[span][self.images.in_scope(scope)[span]].tobytes()).hexdigest()
 
     def with_embeddings(self, connection: Connection, model: str, length: int | None = None) -> Self:
         """The same images with their embeddings. One of another length than `length`, or than most, is missing."""
@@ -55,35 +55,38 @@ class StoredImages:
 
 
 def load(connection: Connection, model: str, first: date, last: date, as_of: datetime | None = None) -> StoredImages:
-    """The rows of these days, as they are now or were at `as_of`, without their embeddings."""
+    """The rows of these days, as they are now or were at `as_of`. They say which have an embedding, and hold none."""
     rows = _rows(connection, model, first, last, as_of)
     keys = np.array([code_of(row.image_id) for row in rows], np.uint64)
     days = np.array([row.day.toordinal() for row in rows], np.int64)
     order = np.lexsort((keys, [row.acquired_at.timestamp() for row in rows], days))
     rows = [rows[index] for index in order]
     contents = [orjson.loads(row.content) for row in rows]
-    fields = _columns([content.get("fields", {}) for content in contents])
     unreadable = [content.get("unreadable") for content in contents]
-
-    texts = {name: column for name, column in fields.items() if any(isinstance(value, str) for value in column)}
-    numbers = {name: column for name, column in fields.items() if name not in texts}
-    texts[MODEL_VERSION] = [content.get(MODEL_VERSION) for content in contents]
-    coded = {name: _code(column) for name, column in texts.items()}
-    columns = Images(
+    columns = Images.from_columns(
         keys=keys[order],
         days=days[order],
-        categories={name: codes for name, (codes, _) in coded.items() if name != MODEL_VERSION},
-        numbers=_floats(numbers, np.float64),
-        predictions=_floats(_columns([content.get("predictions", {}) for content in contents]), np.float32),
-        labels=_floats(_columns([orjson.loads(row.labels) for row in rows]), np.float32),
-        versions=coded[MODEL_VERSION][0],
-        unreadable=np.array([reason is not None for reason in unreadable], bool),
-        embedding_rows=np.full(len(rows), -1),
-        embeddings=np.empty((0, 0), np.float32),
-        spellings={name: spellings for name, (_, spellings) in coded.items()},
+        fields=_columns([content.get("fields", {}) for content in contents]),
+        predictions=_columns([content.get("predictions", {}) for content in contents]),
+        labels=_columns([orjson.loads(row.labels) for row in rows]),
+        versions=[content.get(MODEL_VERSION) for content in contents],
     )
-    digests = np.array([row.digest for row in rows], "S32")
-    return StoredImages(columns, [row.image_id for row in rows], digests, [row.embedding for row in rows], unreadable)
+    spellings = dict(columns.spellings)
+    if POINT_OF_CARE in spellings:
+        stored = points_of_care.spellings(connection, model)
+        spellings[POINT_OF_CARE] = {code: stored.get(code, name) for code, name in spellings[POINT_OF_CARE].items()}
+    return StoredImages(
+        images=replace(
+            columns,
+            unreadable=np.array([reason is not None for reason in unreadable], bool),
+            embedding_rows=np.array([0 if row.embedding else -1 for row in rows], np.int64),
+            spellings=spellings,
+        ),
+        ids=[row.image_id for row in rows],
+        digests=np.array([row.digest for row in rows], "S32"),
+        embedding_digests=[row.embedding for row in rows],
+        unreadable=unreadable,
+    )
 
 
 def count_edited(connection: Connection, model: str, first: date, last: date, as_of: datetime) -> int:
@@ -120,17 +123,3 @@ def _rows(connection: Connection, model: str, first: date, last: date, as_of: da
 
 def _columns(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
     return {name: [row.get(name) for row in rows] for name in sorted(set().union(*rows))}
-
-
-def _floats(columns: Mapping[str, list[Any]], dtype: type) -> dict[str, NDArray]:
-    return {name: np.array(column, dtype) for name, column in columns.items()}  # None becomes NaN
-
-
-def _code(column: list[Any]) -> tuple[NDArray[np.uint64], dict[int, str]]:
-    codes: dict[Any, int] = {None: MISSING}
-    spellings: dict[int, str] = {}
-    for value in dict.fromkeys(column):
-        if value is not None:
-            codes[value] = code_of(category_key(str(value)))
-            spellings.setdefault(codes[value], str(value))
-    return np.array([codes[value] for value in column], np.uint64), spellings

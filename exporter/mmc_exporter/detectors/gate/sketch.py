@@ -17,6 +17,8 @@ from functools import cache, lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from mmc_exporter.domain.images import Images
+
 LIBRARY_SIZE = 20_000
 SHRINKAGE = 3
 DIRECTIONS = 2048
@@ -58,9 +60,9 @@ class Sketcher:
         return ranks[self.sets(whitened).T].min(axis=0)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Gate:
-    """A baseline library. An image whose similarity is under `threshold` is rejected."""
+    """A library of reference images. An image whose similarity is under `threshold` is rejected."""
 
     threshold: float
     sketcher: Sketcher = field(repr=False)
@@ -104,6 +106,23 @@ class Gate:
         if gate.checksum != arrays["checksum"].item():
             raise ValueError("these are not the embeddings that the gate was built from")
         return gate
+
+
+@dataclass(frozen=True, eq=False)
+class FrozenGate:
+    """A gate as a calibration keeps it."""
+
+    arrays: Mapping[str, np.ndarray]  # of `Gate.to_arrays`
+    held_out: Similarities  # of the reference's own images, by their row of the embeddings
+
+    def threshold(self, configured: float | None) -> float:
+        return float(self.arrays["threshold"]) if configured is None else configured
+
+
+def freeze_gate(reference: Images, seed: int) -> FrozenGate:
+    which, embeddings = reference.embedded()
+    gate, held_out = build_gate(embeddings, reference.days[which], reference.keys[which], seed)
+    return FrozenGate(gate.to_arrays(), held_out)
 
 
 def build_gate(
@@ -189,7 +208,9 @@ def _fill_library(
         checksum = zlib.crc32(members.data, checksum)
         whitened[chunk] = sketcher.whiten(members)
         signatures[chunk] = sketcher.signatures(whitened[chunk]) if known is None else known[chunk]
-    return Gate(threshold, sketcher, rows, checksum, whitened, signatures)
+    return Gate(
+        threshold=threshold, sketcher=sketcher, rows=rows, checksum=checksum, whitened=whitened, signatures=signatures
+    )
 
 
 def _chunks(count: int) -> Iterator[slice]:

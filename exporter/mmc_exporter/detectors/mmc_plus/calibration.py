@@ -3,9 +3,10 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Annotated
 
 import numpy as np
+import pydantic
 from numpy.typing import NDArray
 
 from mmc_exporter.detectors.mmc_plus.components import (
@@ -14,12 +15,21 @@ from mmc_exporter.detectors.mmc_plus.components import (
     Component,
     candidates,
     column,
-    findings_of,
-    fit,
+    fit_component,
 )
-from mmc_exporter.detectors.mmc_plus.distances import MIN_SAMPLE, Days, Distance, Runner, Shuffle, Task
-from mmc_exporter.detectors.performance.measures import micro_auroc
-from mmc_exporter.domain.images import SCOPE_FIELD, WHOLE_SITE, Images
+from mmc_exporter.detectors.mmc_plus.distances import (
+    MIN_SAMPLE,
+    DayWindow,
+    Distance,
+    DistanceTask,
+    RandomWindow,
+    Runner,
+)
+from mmc_exporter.domain.auroc import micro_auroc
+from mmc_exporter.domain.columns import POINT_OF_CARE
+from mmc_exporter.domain.fields import FieldKind
+from mmc_exporter.domain.images import Images
+from mmc_exporter.domain.scope import Scope
 
 MIN_WINDOW_IMAGES = 150
 MIN_WINDOWS = 30
@@ -31,30 +41,39 @@ SHUFFLES = {"category": 400, "number": 400, "vector": 100}
 class Method:
     """The settings that a calibration depends on."""
 
-    fields: Mapping[str, Literal["category", "number"]]
+    fields: Mapping[str, FieldKind]
     window_days: int = 30
     draws: int = 20
     seed: int = 0
 
     def task(
         self,
-        scope: int,
+        scope: Scope,
         component: Component,
         cap: int,
         reference: Column,
         images: Column,
-        windows: Sequence[Days | Shuffle],
-    ) -> Task:
-        return Task(component, reference, images, windows, f"{self.seed}/{scope}/{component.name}", self.draws, cap)
+        windows: Sequence[DayWindow | RandomWindow],
+    ) -> DistanceTask:
+        salt = f"{self.seed}/{scope.code}/{component.name}"
+        return DistanceTask(
+            component=component,
+            reference=reference,
+            images=images,
+            windows=windows,
+            salt=salt,
+            draws=self.draws,
+            cap=cap,
+        )
 
 
-@dataclass(frozen=True)
-class Norm:
-    """One component's ordinary distances."""
+@dataclass(frozen=True, kw_only=True)
+class ComponentCalibration:
+    """How far one component is from the reference when nothing has changed."""
 
     component: Component
     typical_images: float  # n̄
-    cap: int
+    cap: int  # the largest sample to draw
     mean: float  # ζ
     deviation: float  # η
     shuffled_mean: float  # ζ₀
@@ -68,10 +87,18 @@ class Norm:
 
 @dataclass(frozen=True)
 class ScopeCalibration:
+    """The components that one scope's reference supports. If there are none, the scope is uncalibrated."""
+
     images: int
-    norms: tuple[Norm, ...] = ()
+    components: Annotated[tuple[ComponentCalibration, ...], pydantic.Field(alias="norms")] = ()  # its key in a store
     unused: Mapping[str, str] = field(default_factory=dict)  # component → why
     problem: str | None = None  # why the scope is uncalibrated
+
+    def component(self, name: str) -> Component:
+        return next(usual.component for usual in self.components if usual.component.name == name)
+
+
+UNCALIBRATED = ScopeCalibration(0, problem="the reference has too few of its images")
 
 
 def window_sizes(days: NDArray[np.int64], ends: NDArray[np.int64], length: int) -> NDArray[np.int64]:
@@ -96,10 +123,10 @@ def volume_problem(days: NDArray[np.int64], first: int, last: int, length: int) 
 
 
 def calibrate(
-    reference: Images, first: int, last: int, scopes: Sequence[int], method: Method, run: Runner
-) -> dict[int, ScopeCalibration]:
+    reference: Images, first: int, last: int, scopes: Sequence[Scope], method: Method, run: Runner
+) -> dict[Scope, ScopeCalibration]:
     """Calibrate each scope on its images of the days `first` to `last`."""
-    problems: dict[int, ScopeCalibration] = {}
+    problems: dict[Scope, ScopeCalibration] = {}
     drafts = []
     for scope in scopes:
         images = reference.of_scope(scope)
@@ -124,24 +151,24 @@ def _measure(work: list[tuple["_Draft", Component]], run: Runner) -> None:
 class _Draft:
     """One scope's calibration while its distances are being measured."""
 
-    def __init__(self, scope: int, images: Images, ends: NDArray[np.int64], method: Method) -> None:
+    def __init__(self, scope: Scope, images: Images, ends: NDArray[np.int64], method: Method) -> None:
         self.scope, self.images, self.ends, self.method = scope, images, ends, method
-        fields = {name: kind for name, kind in method.fields.items() if scope == WHOLE_SITE or name != SCOPE_FIELD}
+        fields = {name: kind for name, kind in method.fields.items() if scope.is_whole_site or name != POINT_OF_CARE}
         self.candidates = candidates(fields, images)
-        self.norms: list[Norm] = []
+        self.components: list[ComponentCalibration] = []
         self.distances: dict[str, NDArray[np.float64]] = {}
         self.unused: dict[str, str] = {}
 
     def missing_fields(self) -> Component:
         parts = tuple(part for part in self.candidates if part.kind != "category" or part.name in self.unused)
-        return Component(MISSING_FIELDS, "metadata", "category", parts=parts)
+        return Component(name=MISSING_FIELDS, group="metadata", kind="category", parts=parts)
 
     def typical_images(self, values: Column) -> float:
         return float(np.median(window_sizes(np.sort(values.days), self.ends, self.method.window_days)))
 
-    def plan(self, candidate: Component) -> tuple[Task, Task] | None:
+    def plan(self, candidate: Component) -> tuple[DistanceTask, DistanceTask] | None:
         """The tasks for a component's own windows and its shuffled ones, unless it is unused."""
-        component = fit(candidate, self.images)
+        component = fit_component(candidate, self.images)
         if isinstance(component, str):
             self.unused[candidate.name] = component
             return None
@@ -151,12 +178,12 @@ class _Draft:
         if min(typical, cap) < MIN_SAMPLE:
             self.unused[component.name] = f"samples of fewer than {MIN_SAMPLE} values"
             return None
-        windows = [Days(int(end), self.method.window_days) for end in self.ends]
+        windows = [DayWindow(int(end), self.method.window_days) for end in self.ends]
         in_order = self.method.task(self.scope, component, cap, values, values, windows)
-        shuffles = [Shuffle(number, round(typical)) for number in range(SHUFFLES[component.compared_as])]
+        shuffles = [RandomWindow(number, round(typical)) for number in range(SHUFFLES[component.compared_as])]
         return in_order, replace(in_order, windows=shuffles)
 
-    def learn(self, task: Task, in_order: list[Distance | None], shuffled: list[Distance | None]) -> None:
+    def learn(self, task: DistanceTask, in_order: list[Distance | None], shuffled: list[Distance | None]) -> None:
         component = task.component
         own, chance = (np.array([d.mean if d else np.nan for d in found]) for found in (in_order, shuffled))
         if min(np.isfinite(own).sum(), np.isfinite(chance).sum()) < 2:
@@ -164,44 +191,44 @@ class _Draft:
             return
         typical = self.typical_images(task.reference)
         floor = math.sqrt(1 / (2 * typical)) if component.constant else 0.0  # what one odd image causes
-        norm = Norm(
-            component,
-            typical,
-            task.cap,
+        usual = ComponentCalibration(
+            component=component,
+            typical_images=typical,
+            cap=task.cap,
             mean=float(np.nanmean(own)),
             deviation=float(np.nanstd(own, ddof=1)),
             shuffled_mean=float(np.nanmean(chance)),
             shuffled_deviation=max(floor, float(np.nanstd(chance, ddof=1))),
         )
-        if norm.unit == 0:
+        if usual.unit == 0:
             self.unused[component.name] = "no spread"
         else:
-            self.norms.append(norm)
+            self.components.append(usual)
             self.distances[component.name] = own
 
     def finish(self) -> ScopeCalibration:
-        if all(norm.component.name == MISSING_FIELDS for norm in self.norms):
+        if all(usual.component.name == MISSING_FIELDS for usual in self.components):
             return ScopeCalibration(len(self.images), unused=self.unused, problem="no component has enough values")
-        findings = findings_of(self.images)
+        findings = self.images.findings()
         windows = (self.images.window(int(end), self.method.window_days) for end in self.ends)
         aurocs = np.array([micro_auroc(w.outputs(findings), w.truths(findings)) for w in windows], float)
         correlations = {
-            norm.component.name: r
-            for norm in self.norms
-            if norm.component.group == "metadata"
-            and not norm.component.constant
-            and (r := _correlation(self.distances[norm.component.name], aurocs)) is not None
+            usual.component.name: r
+            for usual in self.components
+            if usual.component.group == "metadata"
+            and not usual.component.constant
+            and (r := _correlation(self.distances[usual.component.name], aurocs)) is not None
         }
-        norms = self.norms
+        calibrations = self.components
         if any(correlations.values()):
             others = sum(correlations.values()) / len(correlations)
-            norms = [
-                replace(norm, importance=correlations.get(norm.component.name, others))
-                if norm.component.group == "metadata"
-                else norm
-                for norm in norms
+            calibrations = [
+                replace(usual, importance=correlations.get(usual.component.name, others))
+                if usual.component.group == "metadata"
+                else usual
+                for usual in calibrations
             ]
-        return ScopeCalibration(len(self.images), tuple(norms), self.unused)
+        return ScopeCalibration(len(self.images), tuple(calibrations), self.unused)
 
 
 def _correlation(distances: NDArray[np.float64], aurocs: NDArray[np.float64]) -> float | None:

@@ -7,7 +7,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from mmc_exporter.domain.images import MISSING, Images, code_of
+from mmc_exporter.domain.codes import MISSING, code_of
+from mmc_exporter.domain.fields import FieldKind, field_named
+from mmc_exporter.domain.images import Images
 
 Group = Literal["metadata", "predictions", "appearance"]
 Kind = Literal["category", "number", "vector"]
@@ -19,8 +21,15 @@ NO_VALUE = "no value in the reference"
 MIN_REFERENCE_VALUES = 250
 CONSTANT_SHARE = 0.99
 
+_TITLES = {
+    MISSING_FIELDS: "Missing data",
+    "metadata": "Exam details",
+    "predictions": "The model's answers",
+    "appearance": "How the images look",
+}
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class Component:
     """How one component's values are read off images. The reference fixes it."""
 
@@ -48,24 +57,23 @@ class Column:
     values: NDArray
 
 
-def candidates(fields: Mapping[str, Literal["category", "number"]], reference: Images) -> list[Component]:
+def component_title(name: str) -> str:
+    """What a reader calls a component, or a group of them."""
+    return _TITLES.get(name) or field_named(name).title
+
+
+def component_group(name: str) -> Group:
+    """Each vector is a group by itself, and every other component is metadata."""
+    return next((group for group in GROUPS if group == name), "metadata")
+
+
+def candidates(fields: Mapping[str, FieldKind], reference: Images) -> list[Component]:
     """Every component that these fields could give, `missing_fields` aside."""
     return [
-        *(Component(name, "metadata", kind) for name, kind in fields.items()),
-        Component("predictions", "predictions", "vector", findings=findings_of(reference)),
-        Component("appearance", "appearance", "vector"),
+        *(Component(name=name, group="metadata", kind=kind) for name, kind in fields.items()),
+        Component(name="predictions", group="predictions", kind="vector", findings=reference.findings()),
+        Component(name="appearance", group="appearance", kind="vector"),
     ]
-
-
-def findings_of(reference: Images) -> tuple[str, ...]:
-    """The findings that the reference has outputs for.
-
-    One that is under half as common as the commonest is left out: the vector needs all its findings, so
-    a finding that began in the reference's last week would otherwise void the outputs of all the weeks before.
-    """
-    counts = {name: int(np.count_nonzero(~np.isnan(column))) for name, column in reference.predictions.items()}
-    most = max(counts.values(), default=0)
-    return tuple(sorted(name for name, count in counts.items() if count and 2 * count >= most))
 
 
 def present(component: Component, images: Images) -> NDArray[np.bool_]:
@@ -110,7 +118,7 @@ def _values(component: Component, images: Images) -> NDArray:
     return images.number(component.name) if component.kind == "number" else images.category(component.name)
 
 
-def fit(component: Component, reference: Images) -> Component | str:
+def fit_component(component: Component, reference: Images) -> Component | str:
     """The component as this reference shapes it, or the reason that it is unused."""
     count = len(reference) if component.name == MISSING_FIELDS else int(present(component, reference).sum())
     if count == 0:

@@ -15,7 +15,7 @@ WINDOWS_PER_TASK = 16  # long enough for warm starts to pay, short enough to sha
 
 
 @dataclass(frozen=True)
-class Days:
+class DayWindow:
     """The window of the `length` days that end with `last`."""
 
     last: int
@@ -23,15 +23,17 @@ class Days:
 
 
 @dataclass(frozen=True)
-class Shuffle:
+class RandomWindow:
     """A window of `size` images drawn at random."""
 
     number: int
     size: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Distance:
+    """ψ of one window, with its bounds: the mean, least and greatest of the draws."""
+
     images: int
     mean: float
     lower: float
@@ -39,28 +41,32 @@ class Distance:
     effect_size: float | None
 
 
-@dataclass(frozen=True)
-class Task:
+@dataclass(frozen=True, kw_only=True)
+class DistanceTask:
+    """One component of one scope, to be compared with its reference in each of some windows."""
+
     component: Component
     reference: Column
     images: Column
-    windows: Sequence[Days | Shuffle]
+    windows: Sequence[DayWindow | RandomWindow]
     salt: str  # the seed, the scope and the component
     draws: int
-    cap: int
+    cap: int  # the largest sample to draw
     exact: bool = False  # solve every transport on POT
 
     @property
     def cost(self) -> float:
         """Rough effort, to order the tasks and to tell the time left."""
         days = np.ptp(self.images.days) + 1 if len(self.images.days) else 1
-        sizes = [w.size if isinstance(w, Shuffle) else len(self.images.days) * w.length / days for w in self.windows]
+        sizes = [
+            w.size if isinstance(w, RandomWindow) else len(self.images.days) * w.length / days for w in self.windows
+        ]
         size = np.minimum(sizes, self.cap)
         if self.component.compared_as != "vector":
             return float((size + 500).sum())
         return float((size * (size + 2000)).sum() * (1 + self.reference.values.shape[1] / 1000) / 10)
 
-    def split(self) -> list["Task"]:
+    def split(self) -> list["DistanceTask"]:
         """The same work in pieces of like size. Only transport is slow enough to be worth dividing."""
         if self.component.compared_as != "vector":
             return [self]
@@ -69,14 +75,10 @@ class Task:
 
 
 # Measures each task, wherever it likes, and gives the results in the tasks' order.
-Runner = Callable[[Sequence[Task]], list[list[Distance | None]]]
+Runner = Callable[[Sequence[DistanceTask]], list[list[Distance | None]]]
 
 
-def run_here(tasks: Sequence[Task]) -> list[list[Distance | None]]:
-    return [measure(task) for task in tasks]
-
-
-def measure(task: Task) -> list[Distance | None]:
+def measure_distances(task: DistanceTask) -> list[Distance | None]:
     """One distance for each window, or None where the sample would be under 50."""
     reference, images = task.reference, task.images
     order = draws.permutations(reference.keys, draws.salts(f"{task.salt}/reference", task.draws))
@@ -100,14 +102,18 @@ def measure(task: Task) -> list[Distance | None]:
         to_window, within = compare.distances(rows, u, v, draws.subsets(images.keys[rows], window_salts, size))
         excess = np.maximum(0, to_window - within)
         mean = float(excess.mean())
-        wanted = task.component.group == "metadata" and isinstance(window, Days)
+        wanted = task.component.group == "metadata" and isinstance(window, DayWindow)
         effect = compare.effect_size(rows, mean) if wanted else None
-        results.append(Distance(len(rows), mean, float(excess.min()), float(excess.max()), effect))
+        results.append(
+            Distance(
+                images=len(rows), mean=mean, lower=float(excess.min()), upper=float(excess.max()), effect_size=effect
+            )
+        )
     return results
 
 
-def _rows(task: Task, window: Days | Shuffle) -> NDArray[np.int64]:
-    if isinstance(window, Shuffle):
+def _rows(task: DistanceTask, window: DayWindow | RandomWindow) -> NDArray[np.int64]:
+    if isinstance(window, RandomWindow):
         return draws.subsets(task.images.keys, draws.salts(f"{task.salt}/shuffle {window.number}", 1), window.size)[0]
     return np.flatnonzero((task.images.days > window.last - window.length) & (task.images.days <= window.last))
 
@@ -115,7 +121,7 @@ def _rows(task: Task, window: Days | Shuffle) -> NDArray[np.int64]:
 class _Levels:
     """Compares a category or number through the ranks of its distinct values."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: DistanceTask) -> None:
         both = np.concatenate([task.reference.values, task.images.values])
         levels, ranks = np.unique(both, return_inverse=True)
         self.reference, self.images = np.split(ranks, [len(task.reference.values)])
@@ -141,7 +147,7 @@ class _Levels:
 class _Vectors:
     """Compares a vector by optimal transport (equation 3)."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: DistanceTask) -> None:
         from mmc_exporter.transport.solver import ExactTransport, Transport
 
         self.images = task.images

@@ -7,7 +7,7 @@ data alone, and an auditor gets the same one years later, whatever has become of
 import numpy as np
 from numpy.typing import NDArray
 
-from mmc_exporter.domain.images import code_of
+from mmc_exporter.domain.codes import code_of
 
 
 def salts(purpose: str, count: int) -> NDArray[np.uint64]:

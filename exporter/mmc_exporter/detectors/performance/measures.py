@@ -3,21 +3,26 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Annotated
 
 import numpy as np
+import pydantic
 from numpy.typing import NDArray
 
+from mmc_exporter.domain.auroc import MIN_CLASS, auroc, micro_auroc
 from mmc_exporter.domain.images import Images
+from mmc_exporter.domain.outputs import Output
 
-MIN_CLASS = 10
 BAND_DEVIATIONS = 3
 LOW_STANDARD_ERRORS = 3.5
 AVERAGES = ("macro", "micro")
 CURVE_POINTS = 50
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Measure:
+    """One measure of one finding in one window."""
+
     finding: str
     measure: str  # auroc, estimated_auroc, sensitivity, specificity or ppv
     value: float
@@ -35,41 +40,21 @@ class Curve:
     chances: tuple[float, ...]
 
 
-@dataclass(frozen=True)
-class Baseline:
-    """What a scope's labelled reference says of the model."""
+@dataclass(frozen=True, kw_only=True)
+class Bands:
+    """How well the model did in one scope's labelled reference."""
 
     findings: tuple[str, ...]
     operating_points: Mapping[str, float]
     curves: Mapping[str, Curve]
-    bands: Mapping[str, tuple[float, float]]  # "finding/measure" → the mean and deviation over the reference's windows
+    # "finding/measure" → the mean and deviation over the reference's windows. The alias is its key in a store.
+    ranges: Annotated[Mapping[str, tuple[float, float]], pydantic.Field(alias="bands")]
     errors: Mapping[str, float] = field(default_factory=dict)  # the standard error of the reference's own AUROCs
 
 
-def weighted_auroc(outputs: NDArray, positive: NDArray) -> float:
-    """The area under the ROC curve, where each image is a positive to the degree `positive`. Ties count a half."""
-    _, level = np.unique(outputs, return_inverse=True)
-    positives = np.bincount(level, positive)
-    negatives = np.bincount(level) - positives
-    wins = positives @ (np.cumsum(negatives) - negatives / 2)
-    return float(wins / (positives.sum() * negatives.sum()))
-
-
-def auroc(outputs: NDArray, positive: NDArray) -> float | None:
-    """AUROC over the pairs that have both values, if there are 10 positives and 10 negatives."""
-    known = ~(np.isnan(outputs) | np.isnan(positive))
-    outputs, positive = outputs[known], positive[known].astype(np.float64)
-    enough = MIN_CLASS <= positive.sum() <= len(positive) - MIN_CLASS
-    return weighted_auroc(outputs, positive) if enough else None
-
-
-def micro_auroc(outputs: NDArray, truths: NDArray) -> float | None:
-    return auroc(outputs.ravel(), truths.ravel())
-
-
-def measure_window(images: Images, baseline: Baseline) -> tuple[Measure, ...]:
+def measure_window(images: Images, bands: Bands) -> tuple[Measure, ...]:
     """Every measure that is defined for these images."""
-    findings = baseline.findings
+    findings = bands.findings
     outputs, truths = images.outputs(findings), images.truths(findings)
     known = ~(np.isnan(outputs) | np.isnan(truths))
     labelled = dict(zip(findings, known.sum(axis=0).tolist(), strict=True))
@@ -77,30 +62,40 @@ def measure_window(images: Images, baseline: Baseline) -> tuple[Measure, ...]:
 
     chances = np.full(outputs.shape, np.nan)
     for index, finding in enumerate(findings):
-        if curve := baseline.curves.get(finding):
+        if curve := bands.curves.get(finding):
             chances[:, index] = np.interp(outputs[:, index], curve.outputs, curve.chances)
 
     values = {(finding, "auroc"): value for finding, value in _aurocs(findings, outputs, truths).items()}
     # The estimate is the AUROC that the outputs would have if they still meant what they meant in the reference.
     values |= {(finding, "estimated_auroc"): value for finding, value in _aurocs(findings, outputs, chances).items()}
     for index, finding in enumerate(findings):
-        if finding in baseline.operating_points:
-            flagged = outputs[known[:, index], index] >= np.float32(baseline.operating_points[finding])
+        if finding in bands.operating_points:
+            flagged = outputs[known[:, index], index] >= np.float32(bands.operating_points[finding])
             positive = truths[known[:, index], index] == 1
             rates = {"sensitivity": flagged[positive], "specificity": ~flagged[~positive], "ppv": positive[flagged]}
             values |= {(finding, name): float(hits.mean()) for name, hits in rates.items() if len(hits) >= MIN_CLASS}
 
-    errors = _standard_errors(findings, values, known, truths, baseline)
+    errors = _standard_errors(findings, values, known, truths, bands)
     measures = []
     for (finding, name), value in values.items():
         lower = upper = None
         low = False
-        if band := baseline.bands.get(f"{finding}/{name}"):
+        if band := bands.ranges.get(f"{finding}/{name}"):
             lower, upper = band[0] - BAND_DEVIATIONS * band[1], band[0] + BAND_DEVIATIONS * band[1]
             if name == "auroc":
-                error = math.hypot(errors[finding], baseline.errors.get(finding, 0))
+                error = math.hypot(errors[finding], bands.errors.get(finding, 0))
                 low = value < min(lower, band[0] - LOW_STANDARD_ERRORS * error)
-        measures.append(Measure(finding, name, value, labelled[finding], lower, upper, low))
+        measures.append(
+            Measure(
+                finding=finding,
+                measure=name,
+                value=value,
+                labelled=labelled[finding],
+                band_lower=lower,
+                band_upper=upper,
+                low=low,
+            )
+        )
     return tuple(measures)
 
 
@@ -119,7 +114,7 @@ def _standard_errors(
     values: Mapping[tuple[str, str], float],
     known: NDArray,
     truths: NDArray,
-    baseline: Baseline,
+    bands: Bands,
 ) -> dict[str, float]:
     """How far each AUROC strays by chance with this window's labels, by Hanley and McNeil's formula.
 
@@ -128,7 +123,7 @@ def _standard_errors(
     """
 
     def error(finding: str, positives: int, negatives: int) -> float:
-        band = baseline.bands.get(f"{finding}/auroc")
+        band = bands.ranges.get(f"{finding}/auroc")
         value = values[finding, "auroc"]
         area = min((band[0] + value) / 2 if band else value, 0.99)
         q1, q2 = area / (2 - area), 2 * area**2 / (1 + area)
@@ -148,39 +143,30 @@ def _standard_errors(
     return errors
 
 
-def fit_baseline(
-    reference: Images,
-    findings: tuple[str, ...],
-    operating_points: Mapping[str, float],
-    ends: Sequence[int],
-    window_days: int,
-) -> Baseline:
-    """The bands over the reference's windows that end on `ends`, and each finding's curve."""
+def fit_bands(reference: Images, watched: Sequence[Output], ends: Sequence[int], window_days: int) -> Bands:
+    """The normal ranges over the reference's windows that end on the days `ends`, and each finding's curve."""
+    findings = tuple(output.finding for output in watched)
+    points = {output.finding: point for output in watched if (point := output.operating_point) is not None}
     outputs, truths = reference.outputs(findings), reference.truths(findings)
-    points, curves = {}, {}
-    for index, finding in enumerate(findings):
-        answered = ~np.isnan(outputs[:, index])
-        if finding in operating_points:
-            points[finding] = operating_points[finding]
-        elif answered.any() and np.isin(outputs[answered, index], (0, 1)).all():
-            points[finding] = 0.5
-        if auroc(outputs[:, index], truths[:, index]) is not None:
-            known = answered & ~np.isnan(truths[:, index])
-            curves[finding] = _fit_curve(outputs[known, index], truths[known, index])
+    curves = {}
+    for finding, answers, labels in zip(findings, outputs.T, truths.T, strict=True):
+        if auroc(answers, labels) is not None:
+            known = ~(np.isnan(answers) | np.isnan(labels))
+            curves[finding] = _fit_curve(answers[known], labels[known])
 
     seen: dict[str, list[float]] = {}
-    unbanded = Baseline(findings, points, curves, {})
+    unbanded = Bands(findings=findings, operating_points=points, curves=curves, ranges={})
     for end in ends:
         for found in measure_window(reference.window(end, window_days), unbanded):
             seen.setdefault(f"{found.finding}/{found.measure}", []).append(found.value)
-    bands = {
+    ranges = {
         name: (float(np.mean(values)), float(np.std(values, ddof=1)))
         for name, values in seen.items()
         if len(values) >= MIN_CLASS
     }
     whole = {(finding, "auroc"): value for finding, value in _aurocs(findings, outputs, truths).items()}
     errors = _standard_errors(findings, whole, ~(np.isnan(outputs) | np.isnan(truths)), truths, unbanded)
-    return replace(unbanded, bands=bands, errors=errors)
+    return replace(unbanded, ranges=ranges, errors=errors)
 
 
 def _fit_curve(outputs: NDArray, truths: NDArray) -> Curve:

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmc_exporter.detectors.mmc_plus.components import Component, column
-from mmc_exporter.domain.images import SCOPE_FIELD, Images
+from mmc_exporter.domain.columns import POINT_OF_CARE
+from mmc_exporter.domain.images import Images
 
 BINS = 10
 
@@ -18,7 +19,7 @@ def values_of(component: Component, images: Images) -> tuple[NDArray[np.int64], 
     return found.keys.astype(np.int64), found.values if found.values.ndim == 2 else found.values[:, None]
 
 
-class Signal:
+class WindowLikeness:
     """How much more like the window than like the reference an image is, in one component.
 
     An image whose value has the shares p in the reference and q in the window gets (q − p) / (q + p). Numbers go by
@@ -40,7 +41,7 @@ class Signal:
         return edges, (q - p) / (q + p + 1 / len(after))
 
     def of(self, images: Images) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-        """Which images have the component, and their signals."""
+        """Which images have the component, and their likenesses."""
         which, values = values_of(self._component, images)
         parts = [table[_bins(edges, v)] for (edges, table), v in zip(self._tables, values.T, strict=True)]
         return which, np.sum(parts, axis=0)
@@ -59,14 +60,14 @@ class Split:
     within: Mapping[int, float]  # by the code of the point of care
 
 
-def split(signal: Signal, reference: Images, window: Images) -> Split | None:
-    """Kitagawa's decomposition. With w a point of care's share of the images and m its mean signal:
+def split(likeness: WindowLikeness, reference: Images, window: Images) -> Split | None:
+    """Kitagawa's decomposition. With w a point of care's share of the images and m its mean likeness:
 
         Σ w₁m₁ − Σ w₀m₀  =  Σ (w₁ − w₀) m₀  +  Σ w₁ (m₁ − m₀)
 
     One that the reference lacks has changed the mix alone. A part that works against the change counts as 0.
     """
-    before, after = (_by_place(signal, images) for images in (reference, window))
+    before, after = (_by_place(likeness, images) for images in (reference, window))
     total = sum(w * m for w, m in after.values()) - sum(w * m for w, m in before.values())
     within = {code: w * (m - before[code][1]) for code, (w, m) in after.items() if code in before}
     mix = max(0.0, total - sum(within.values()))
@@ -76,8 +77,8 @@ def split(signal: Signal, reference: Images, window: Images) -> Split | None:
     return Split(mix / whole, {code: max(0.0, part) / whole for code, part in within.items()})
 
 
-def _by_place(signal: Signal, images: Images) -> dict[int, tuple[float, float]]:
-    which, values = signal.of(images)
-    codes, place, counts = np.unique(images.category(SCOPE_FIELD)[which], return_inverse=True, return_counts=True)
+def _by_place(likeness: WindowLikeness, images: Images) -> dict[int, tuple[float, float]]:
+    which, values = likeness.of(images)
+    codes, place, counts = np.unique(images.category(POINT_OF_CARE)[which], return_inverse=True, return_counts=True)
     parts = zip((counts / len(which)).tolist(), (np.bincount(place, values) / counts).tolist(), strict=True)
     return dict(zip(codes.tolist(), parts, strict=True))

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mmc_exporter.detectors.mmc_plus.components import findings_of
-from mmc_exporter.domain.fields import MIN_SHOWN_IMAGES
-from mmc_exporter.domain.images import MISSING, Images
+from mmc_exporter.domain.codes import MISSING
+from mmc_exporter.domain.images import MIN_SHOWN_IMAGES, Images
 
 AGES = {"Under 18": (0, 18), "18 to 39": (18, 40), "40 to 64": (40, 65), "65 to 79": (65, 80), "80 and over": (80, 999)}
 MOST_SEXES = 3
@@ -42,7 +41,7 @@ def estimate(outputs: NDArray, truths: NDArray) -> Estimate | None:
 
 def by_subgroup(images: Images) -> Mapping[str, Mapping[str, Estimate | None]]:
     """Each subgroup's estimate for each finding and for `micro`, after those of "All". Empty without labels."""
-    findings = findings_of(images)
+    findings = images.findings()
     outputs, truths = images.outputs(findings), images.truths(findings)
     columns: dict[str, int | slice] = {"micro": slice(None), **{name: at for at, name in enumerate(findings)}}
 

@@ -19,7 +19,7 @@ from PIL import Image
 
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.inputs.pixels import formats
-from mmc_exporter.inputs.pixels.decoder_pool import Decoded, Request
+from mmc_exporter.inputs.pixels.decoder_pool import Decoded, DecodeRequest
 from mmc_exporter.inputs.pixels.formats import UnreadableError
 
 MAX_FILE_BYTES = 2**30
@@ -58,14 +58,14 @@ def serve(connection: Connection) -> None:
         resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
     connection.send("ready")
     while True:
-        request: Request = connection.recv()  # EOFError ends this process with its parent
+        request: DecodeRequest = connection.recv()  # EOFError ends this process with its parent
         # SIGPROF kills even inside native code, and counts processor time, so a busy machine blames no file.
         signal.setitimer(signal.ITIMER_PROF, request.cpu_seconds)
         for reply in replies(request):
             connection.send(reply)
 
 
-def replies(request: Request) -> Iterator[Decoded | ExporterError]:
+def replies(request: DecodeRequest) -> Iterator[Decoded | ExporterError]:
     """The header, then the picture. There is no second reply after a failure, or where no picture is wanted."""
     try:
         found, dicom, data = _read(request)
@@ -86,7 +86,7 @@ def replies(request: Request) -> Iterator[Decoded | ExporterError]:
             yield Decoded(found.header, unreadable=_reason(error))
 
 
-def _read(request: Request) -> tuple[Decoded, bool, bytes]:
+def _read(request: DecodeRequest) -> tuple[Decoded, bool, bytes]:
     path = _locate(request.root, request.path)
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):

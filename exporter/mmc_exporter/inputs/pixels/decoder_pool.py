@@ -10,7 +10,7 @@ import signal
 import subprocess
 import sys
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ from pathlib import Path
 
 import loky
 
-from mmc_exporter.domain.fields import FieldKind
+from mmc_exporter.domain.fields import Fields
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.inputs.pixels.pictures import Picture
 
@@ -36,11 +36,11 @@ _ENVIRONMENT = {
 }
 
 
-@dataclass(frozen=True)
-class Request:
+@dataclass(frozen=True, kw_only=True)
+class DecodeRequest:
     root: Path
     path: str = field(repr=False)
-    fields: Mapping[str, FieldKind]
+    fields: Fields
     size: int | None  # of the picture; None reads the header alone
     cpu_seconds: float
 
@@ -91,10 +91,18 @@ _idle: deque[_Decoder] = deque()
 os.register_at_fork(after_in_child=_idle.clear)
 
 
-def decode_files(root: Path, paths: Sequence[str], fields: Mapping[str, FieldKind], size: int | None) -> list[Decoded]:
+def decode_files(root: Path, paths: Sequence[str], fields: Fields, size: int | None) -> list[Decoded]:
     """Read the files on all cores. Raises ExporterError where the share is at fault."""
     with ThreadPoolExecutor(loky.cpu_count()) as threads:
-        return list(threads.map(_decode, [Request(root, path, dict(fields), size, CPU_SECONDS) for path in paths]))
+        return list(
+            threads.map(
+                _decode,
+                [
+                    DecodeRequest(root=root, path=path, fields=dict(fields), size=size, cpu_seconds=CPU_SECONDS)
+                    for path in paths
+                ],
+            )
+        )
 
 
 @atexit.register
@@ -103,7 +111,7 @@ def stop_decoders() -> None:
         _idle.pop().stop()
 
 
-def _decode(request: Request) -> Decoded:
+def _decode(request: DecodeRequest) -> Decoded:
     try:
         decoder = _idle.pop()
     except IndexError:
@@ -113,7 +121,7 @@ def _decode(request: Request) -> Decoded:
     return _ask(_Decoder(), request) if result.unreadable == "crashed" else result
 
 
-def _ask(decoder: _Decoder, request: Request) -> Decoded:
+def _ask(decoder: _Decoder, request: DecodeRequest) -> Decoded:
     result = None
     try:
         decoder.connection.send(request)

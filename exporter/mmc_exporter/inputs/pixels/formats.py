@@ -1,7 +1,6 @@
 """DICOM, PNG and JPEG. This runs in a decoder process only, since a damaged file can crash a native decoder."""
 
 import io
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import BinaryIO
 
@@ -14,7 +13,7 @@ from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
 from pydicom.pixels.utils import get_expected_length, get_j2k_parameters, pixel_array
 
-from mmc_exporter.domain.fields import FieldKind
+from mmc_exporter.domain.fields import Fields
 from mmc_exporter.inputs.pixels.header import Header, read_header
 from mmc_exporter.inputs.pixels.pictures import Picture, is_large, render
 
@@ -43,11 +42,11 @@ def is_dicom(start: bytes) -> bool:
     raise UnreadableError("truncated" if len(start) < 132 and not any(start[:128]) else "unsupported")
 
 
-def dicom_header(file: BinaryIO, fields: Mapping[str, FieldKind]) -> Header:
+def dicom_header(file: BinaryIO, fields: Fields) -> Header:
     return read_header(pydicom.dcmread(file, stop_before_pixels=True, force=True), fields)
 
 
-def bitmap_header(file: BinaryIO, fields: Mapping[str, FieldKind]) -> Header:
+def bitmap_header(file: BinaryIO, fields: Fields) -> Header:
     dataset = Dataset()
     dataset.Columns, dataset.Rows = _open_bitmap(file).size
     return read_header(dataset, fields)

@@ -3,7 +3,7 @@
 import glob
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import date, datetime
 from pathlib import Path
@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from mmc_exporter.domain.columns import ACQUIRED_AT, EMBEDDING
-from mmc_exporter.domain.fields import FieldKind
+from mmc_exporter.domain.fields import Fields
 from mmc_exporter.domain.times import Moment, date_order, parse_time
 from mmc_exporter.domain.values import AmbiguousError
 from mmc_exporter.errors import ExporterError, SourceDownError
@@ -29,7 +29,7 @@ _NO_DAY = 0
 class FileTable:
     """Every row's time is read once. The other columns stay with DuckDB until a chunk asks for them."""
 
-    def __init__(self, path: Path, fields: Mapping[str, FieldKind], zone: ZoneInfo) -> None:
+    def __init__(self, path: Path, fields: Fields, zone: ZoneInfo) -> None:
         self._path = path
         with ExitStack() as resources, self._explaining():
             before = path.stat()

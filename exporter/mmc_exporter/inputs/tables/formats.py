@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 
 from duckdb import DuckDBPyConnection
 
-from mmc_exporter.domain.columns import ACQUIRED_AT, EMBEDDING, IMAGE_ID, PREDICTION_PREFIX, name_key
-from mmc_exporter.domain.fields import FieldKind
+from mmc_exporter.domain.columns import ACQUIRED_AT, EMBEDDING, IMAGE_ID, name_key
+from mmc_exporter.domain.fields import Fields
 from mmc_exporter.domain.values import DecimalMark
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.inputs.tables.layout import Layout, match_columns
@@ -24,7 +24,7 @@ _EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _DECIMAL = {",": r"[+-]?[\d.]*,\d+([eE][+-]?\d+)?", ".": r"[+-]?(\d*|[\d,]*,\d{3})\.\d+([eE][+-]?\d+)?"}
 
 
-def open_parquet(database: DuckDBPyConnection, path: str, subject: str, fields: Mapping[str, FieldKind]) -> Opened:
+def open_parquet(database: DuckDBPyConnection, path: str, subject: str, fields: Fields) -> Opened:
     reader = f"read_parquet({_literal(path)}, hive_partitioning = false)"
     types = {name: kind for name, kind, *_ in database.sql(f"DESCRIBE FROM {reader}").fetchall()}
     layout = match_columns(list(types), fields, subject)
@@ -34,7 +34,7 @@ def open_parquet(database: DuckDBPyConnection, path: str, subject: str, fields: 
     return layout, {}
 
 
-def open_csv(database: DuckDBPyConnection, path: str, subject: str, fields: Mapping[str, FieldKind]) -> Opened:
+def open_csv(database: DuckDBPyConnection, path: str, subject: str, fields: Fields) -> Opened:
     reader = f"read_csv({_literal(path)}, {_CSV_OPTIONS})"
     top = database.sql(f"FROM {reader} LIMIT {_TITLE_ROWS}")
     columns, top_rows = top.columns, [[(cell or "").strip() for cell in row] for row in top.fetchall()]
@@ -63,7 +63,8 @@ def open_csv(database: DuckDBPyConnection, path: str, subject: str, fields: Mapp
             f"{subject}, row {overflowing - header_row} of the data: it has more cells than the header. "
             "Put quotes around a value that holds the separator."
         )
-    numbers = [name for name in layout.used if fields.get(name) == "number" or name.startswith(PREDICTION_PREFIX)]
+    numbers = [field.name for field in layout.fields if field.kind == "number"]
+    numbers += [output.column for output in layout.outputs]
     return layout, _decimal_marks(database, {name: layout.used[name] for name in numbers}, subject)
 
 

@@ -1,59 +1,54 @@
 """Which of a source's columns are used, and as what."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
 from mmc_exporter.domain.columns import (
     ACQUIRED_AT,
+    EMBEDDING,
     FIXED_COLUMNS,
     IMAGE_ID,
+    IMAGE_PATH,
     LABEL_PREFIX,
     PREDICTION_PREFIX,
     name_key,
     normal_name,
 )
-from mmc_exporter.domain.fields import STANDARD_FIELDS
+from mmc_exporter.domain.fields import STANDARD_FIELDS, Field, Fields
+from mmc_exporter.domain.outputs import Output
 from mmc_exporter.errors import ExporterError
 
 MAX_FINDINGS = 200
 
-# Likely, but not safe to assume: `exposure` is usually in mAs, and `study_id` need not be unique.
-_OTHER_NAMES = {
+# Likely, but not safe to assume: `study_id` need not be unique, for example.
+_SIMILAR_NAMES = {
     IMAGE_ID: "id uid sopinstanceuid sopiuid studyinstanceuid studyiuid studyid accession accessionnumber imageindex",
     ACQUIRED_AT: "date time datetime timestamp studydate studydatetime acquisitiondate acquisitiondatetime examdate",
-    "point_of_care": "poc location department ward patientclass",
-    "patient_sex": "sex gender patientgender",
-    "patient_age": "age",
-    "view_position": "view projection",
-    "manufacturer_model_name": "modelname scanner",
-    "exposure_uas": "exposure",
-    "xray_tube_current": "tubecurrent",
-    "pixel_spacing": "spacing imagerpixelspacing",
-    "rows": "height",
-    "columns": "cols width",
-    "is_stat": "stat priority",
-    "exam_code": "procedurecode",
-    "image_path": "path filepath filename",
-    "embedding": "features vector",
+    IMAGE_PATH: "path filepath filename",
+    EMBEDDING: "features vector",
 }
-_MEANINGS = {key: name for name, keys in _OTHER_NAMES.items() for key in keys.split()}
+_MEANINGS = {key: name for name, keys in _SIMILAR_NAMES.items() for key in keys.split()} | {
+    name_key(similar): field.name for field in STANDARD_FIELDS.values() for similar in field.similar_names
+}
 _NEAR_PREDICTION = re.compile(r"(?:prediction|predicted|prob|probability|score)_(.+)|(.+)_(?:pred|prob|score)")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Layout:
     used: dict[str, str]  # our name, and the source's spelling of it
     ignored: list[str]  # in the source's spelling
     near: dict[str, str]  # an ignored column, and the name that it probably means
-    findings: list[str]
-    labelled: list[str]
+    fields: list[Field]
+    outputs: list[Output]  # those with a column of answers
+    labelled: list[Output]  # those with a column of labels
 
 
-def match_columns(columns: Sequence[str], fields: Iterable[str], subject: str) -> Layout:
+def match_columns(columns: Sequence[str], fields: Fields, subject: str) -> Layout:
     """`subject` is what to call the source in a message, such as `view "mmc_images"`."""
-    wanted = {name_key(name): name for name in (*FIXED_COLUMNS, *fields)}
+    wanted = {name_key(name): name for name in FIXED_COLUMNS}
+    wanted |= {key: field.name for field in fields.values() for key in field.column_keys}
     used: dict[str, str] = {}
     ignored = []
     for column in columns:
@@ -72,13 +67,14 @@ def match_columns(columns: Sequence[str], fields: Iterable[str], subject: str) -
             found = ", ".join(column for column, name in near.items() if name == required)
             hint = f" (found: {found})" if found else ""
             raise ExporterError(f"{subject} has no column {required}{hint}. Add it, or give a column that name.")
-    findings, labelled = (
-        sorted(name.removeprefix(prefix) for name in used if name.startswith(prefix))
+    outputs, labelled = (
+        [Output(finding=name.removeprefix(prefix)) for name in sorted(used) if name.startswith(prefix)]
         for prefix in (PREDICTION_PREFIX, LABEL_PREFIX)
     )
-    if max(len(findings), len(labelled)) > MAX_FINDINGS:
+    if max(len(outputs), len(labelled)) > MAX_FINDINGS:
         raise ExporterError(f"{subject} has columns for more than {MAX_FINDINGS} findings. Leave some out.")
-    return Layout(used, ignored, near, findings, labelled)
+    present = [field for name, field in fields.items() if name in used]
+    return Layout(used=used, ignored=ignored, near=near, fields=present, outputs=outputs, labelled=labelled)
 
 
 def _finding_column(column: str) -> str | None:
@@ -90,7 +86,7 @@ def _probable_name(column: str, absent: dict[str, str]) -> str | None:
     key = name_key(column)
     if _MEANINGS.get(key) in absent.values():
         return _MEANINGS[key]
-    if key in map(name_key, STANDARD_FIELDS):  # ignored on purpose
+    if any(key in field.column_keys for field in STANDARD_FIELDS.values()):  # ignored on purpose
         return None
     if match := _NEAR_PREDICTION.fullmatch(normal_name(column)):
         return PREDICTION_PREFIX + (match[1] or match[2])

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from mmc_exporter.config import SourceConfig
 from mmc_exporter.domain.columns import ACQUIRED_AT, EMBEDDING
-from mmc_exporter.domain.fields import FieldKind
+from mmc_exporter.domain.fields import Fields
 from mmc_exporter.domain.times import EARLIEST_DAY, Moment, parse_time
 from mmc_exporter.domain.values import DecimalMark
 from mmc_exporter.errors import ExporterError
@@ -33,7 +33,7 @@ _TEXT_DATES = {"%Y%m%d": "^[0-9]{8}", "%Y-%m-%d": "^[0-9]{4}-[0-9]{2}-[0-9]{2}"}
 
 
 class MirrorTable:
-    def __init__(self, source: SourceConfig, fields: Mapping[str, FieldKind], zone: ZoneInfo) -> None:
+    def __init__(self, source: SourceConfig, fields: Fields, zone: ZoneInfo) -> None:
         assert source.url is not None
         self.decimal_marks: Mapping[str, DecimalMark] = {}
         self._mirror = Mirror(source.url, zone, source.timeout_seconds)

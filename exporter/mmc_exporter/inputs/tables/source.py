@@ -1,4 +1,4 @@
-"""A model's source: records by range of days, whatever holds them."""
+"""A model's source: typed rows by range of days, whatever holds them."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -7,11 +7,11 @@ from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from mmc_exporter.config import ModelConfig
+from mmc_exporter.domain.batch import Batch
 from mmc_exporter.domain.columns import ACQUIRED_AT
-from mmc_exporter.domain.record import Record
 from mmc_exporter.domain.times import EARLIEST_DAY
 from mmc_exporter.errors import ExporterError
-from mmc_exporter.inputs.tables.builder import RecordBuilder
+from mmc_exporter.inputs.tables.builder import BatchBuilder
 from mmc_exporter.inputs.tables.table import Table
 
 CHUNK_ROWS = 4000
@@ -33,11 +33,11 @@ def open_source(name: str, model: ModelConfig, zone: ZoneInfo) -> Iterator["Sour
 
             table = MirrorTable(model.source, model.watched_fields, zone)
     with closing(table):
-        yield Source(name, table, RecordBuilder(table.layout, model.watched_fields, table.decimal_marks), zone)
+        yield Source(name, table, BatchBuilder(table.layout, table.decimal_marks), zone)
 
 
 class Source:
-    def __init__(self, name: str, table: Table, builder: RecordBuilder, zone: ZoneInfo) -> None:
+    def __init__(self, name: str, table: Table, builder: BatchBuilder, zone: ZoneInfo) -> None:
         self.layout = table.layout
         self.problems: Counter[str] = builder.problems
         self._name, self._table, self._builder, self._zone = name, table, builder, zone
@@ -52,15 +52,15 @@ class Source:
     def embedding_length(self, length: int | None) -> None:
         self._builder.embedding_length = length
 
-    def read(self, first: date, last: date) -> Iterator[list[Record]]:
-        """The rows of these site days, oldest first, in chunks of whole days. No read is open between chunks."""
+    def read(self, first: date, last: date) -> Iterator[Batch]:
+        """The rows of these site days, oldest first, in batches of whole days. No read is open between batches."""
         first, last = max(first, EARLIEST_DAY), min(last, _LATEST_DAY)
         if first > last:
             return
         with _naming(self._name):
             for start, end in _chunks(self._table.daily_counts(first, last), first, last):
-                if records := self._builder.build(self._table.rows(start, end)):
-                    yield records
+                if batch := self._builder.build(self._table.rows(start, end)):
+                    yield batch
             self._count_bad_times(first, last)
 
     def oldest_day(self) -> date | None:

@@ -4,17 +4,18 @@ import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mmc_exporter.config import ModelConfig
 from mmc_exporter.detectors.mmc_plus.calibration import MIN_WINDOW_IMAGES, MIN_WINDOWS, volume_problem
-from mmc_exporter.domain.columns import LABEL_PREFIX, PREDICTION_PREFIX
+from mmc_exporter.domain.batch import Batch
+from mmc_exporter.domain.columns import IMAGE_PATH, LABEL_PREFIX, POINT_OF_CARE, PREDICTION_PREFIX
 from mmc_exporter.domain.days import DAY
-from mmc_exporter.domain.fields import MIN_SHOWN_IMAGES, POINT_OF_CARE
-from mmc_exporter.domain.record import Record
-from mmc_exporter.domain.values import category_key
+from mmc_exporter.domain.images import MIN_SHOWN_IMAGES
+from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.inputs.tables import Source
 from mmc_exporter.progress import progress
 
@@ -24,9 +25,10 @@ WINDOW_CHOICES = (30, 45, 60, 90, 120, 180, 270, 365)
 WINDOW_MARGIN = 1.25  # so that a quiet month still has a score
 WINDOWS_IN_A_REFERENCE = 3
 SETTLED_SHARE = 0.9
+SAMPLE_FILES = 20
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Survey:
     """Counts over the reference and the recent days, each image once."""
 
@@ -37,70 +39,66 @@ class Survey:
     values: Counter[str] = field(default_factory=Counter)  # by column
     results: Counter[date] = field(default_factory=Counter)
     labels: Counter[date] = field(default_factory=Counter)
-    volume: dict[str, Counter[date]] = field(default_factory=lambda: defaultdict(Counter))  # "" is the whole site
+    volume: dict[Scope, Counter[date]] = field(default_factory=lambda: defaultdict(Counter))
     paths: list[str] = field(default_factory=list, repr=False)  # a few of the latest
     days_read: set[date] = field(default_factory=set)
     _ids: set[str] = field(default_factory=set, repr=False)
-    _names: dict[str, str] = field(default_factory=dict, repr=False)
 
     def read(self, source: Source, first: date, last: date) -> None:
         """Add those of these days that are not yet counted."""
         days = [day for offset in range((last - first).days + 1) if (day := first + offset * DAY) not in self.days_read]
         if days:
             with progress("reading", len(days)) as advance:
-                for records in source.read(days[0], days[-1]):
-                    fresh = [record for record in records if record.day not in self.days_read]
-                    for record in fresh:
-                        self._count(record)
-                    advance(len({record.day for record in fresh}))
+                for batch in source.read(days[0], days[-1]):
+                    fresh = batch.take([row for row, day in enumerate(batch.days) if day not in self.days_read])
+                    self._count(fresh)
+                    advance(len(set(fresh.days)))
             self.days_read.update(days)
 
-    def scopes(self) -> list[str]:
-        named = (name for name, days in self.volume.items() if name and days.total() >= MIN_SHOWN_IMAGES)
-        return ["", *sorted(named)]
+    def scopes(self) -> list[Scope]:
+        return sorted({WHOLE_SITE, *(scope for scope, days in self.volume.items() if days.total() >= MIN_SHOWN_IMAGES)})
 
-    def days(self, scope: str) -> NDArray[np.int64]:
+    def days(self, scope: Scope) -> NDArray[np.int64]:
         return np.array(sorted(day.toordinal() for day in self.volume[scope].elements()), np.int64)
 
-    def daily_volume(self, scope: str) -> float:
+    def daily_volume(self, scope: Scope) -> float:
         """Over the recent days, or since the scope opened."""
         if self.newest is None or not self.volume[scope]:
             return 0
         first = max(self.newest - (RECENT_DAYS - 1) * DAY, min(self.volume[scope]))
         return sum(n for day, n in self.volume[scope].items() if day >= first) / ((self.newest - first).days + 1)
 
-    def _count(self, record: Record) -> None:
-        if record.image_id in self._ids:
-            self.duplicates += 1
-            return
-        self._ids.add(record.image_id)
-        self.images += 1
-        self.values.update(record.fields.keys())
-        self.values.update(PREDICTION_PREFIX + finding for finding in record.predictions)
-        self.values.update(LABEL_PREFIX + finding for finding in record.labels)
-        self.values.update(n for n in ("model_version", "embedding", "image_path") if getattr(record, n) is not None)
-        self.results[record.day] += bool(record.predictions)
-        self.labels[record.day] += bool(record.labels)
-        self.volume[""][record.day] += 1
-        if place := record.fields.get(POINT_OF_CARE):
-            self.volume[self._names.setdefault(category_key(str(place)), str(place))][record.day] += 1
-        if record.image_path:
-            self.paths = [*self.paths[-19:], record.image_path]
+    def _count(self, batch: Batch) -> None:
+        first_rows = {image_id: row for row, image_id in reversed(list(enumerate(batch.image_ids)))}
+        new = batch.take(sorted(row for image_id, row in first_rows.items() if image_id not in self._ids))
+        self.duplicates += len(batch) - len(new)
+        self.images += len(new)
+        self._ids.update(new.image_ids)
+        self.values += Counter(
+            {name: sum(value is not None for value in column) for name, column in new.columns.items()}
+        )
+        self.results.update(compress(new.days, new.findings_by_row(PREDICTION_PREFIX)))
+        self.labels.update(compress(new.days, new.findings_by_row(LABEL_PREFIX)))
+        self.volume[WHOLE_SITE].update(new.days)
+        for (name, day), images in Counter(zip(new.column(POINT_OF_CARE), new.days, strict=True)).items():
+            if name:
+                self.volume[Scope(name)][day] += images
+        self.paths = [*self.paths, *filter(None, new.column(IMAGE_PATH))][-SAMPLE_FILES:]
 
 
 def take_survey(source: Source, model: ModelConfig, now: datetime) -> Survey:
-    survey = Survey(source.oldest_day(), source.newest_day(now))
+    survey = Survey(oldest=source.oldest_day(), newest=source.newest_day(now))
     if survey.oldest and survey.newest:
         reference = model.reference
         survey.read(source, max(reference.first, survey.oldest), min(reference.last, survey.newest))
         survey.read(source, max(survey.newest - (RECENT_DAYS - 1) * DAY, survey.oldest), survey.newest)
-        if reference_problem(survey, model, ""):
+        if reference_problem(survey, model, WHOLE_SITE):
             survey.read(source, max(survey.newest - LONGEST_HISTORY_DAYS * DAY, survey.oldest), survey.newest)
     source.raise_if_mostly_unreadable()
     return survey
 
 
-def reference_problem(survey: Survey, model: ModelConfig, scope: str) -> str | None:
+def reference_problem(survey: Survey, model: ModelConfig, scope: Scope) -> str | None:
     """Why the configured reference would not calibrate this scope. Days to come are given the recent volume."""
     first, last = model.reference.first.toordinal(), model.reference.last.toordinal()
     days = survey.days(scope)
@@ -117,7 +115,7 @@ class Suggestion:
     last: date
 
 
-def suggest(survey: Survey, scope: str, window_days: int, not_before: date | None) -> Suggestion | None:
+def suggest(survey: Survey, scope: Scope, window_days: int, not_before: date | None) -> Suggestion | None:
     """The shortest window from the configured one up that the scope fills, and its earliest long enough reference."""
     rate, days = survey.daily_volume(scope), survey.days(scope)
     choices = (window_days, *(choice for choice in WINDOW_CHOICES if choice > window_days))
@@ -142,7 +140,7 @@ class Arrival:
 
 def arrival(survey: Survey, have: Counter[date]) -> Arrival | None:
     """How late results or labels come, judged by how many of the latest days still lack them."""
-    volume = survey.volume[""]
+    volume = survey.volume[WHOLE_SITE]
     if survey.newest is None or not have.total():
         return None
     days = [day for day in sorted(volume) if (survey.newest - day).days < RECENT_DAYS]

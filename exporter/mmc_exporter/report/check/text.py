@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime
 from mmc_exporter.config import Config, ModelConfig
 from mmc_exporter.domain.columns import ACQUIRED_AT, IMAGE_ID, LABEL_PREFIX
 from mmc_exporter.domain.days import last_ended_day
+from mmc_exporter.domain.scope import WHOLE_SITE
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.inputs.tables import Layout, open_source
 from mmc_exporter.pipeline.frozen_settings import raise_if_edited
@@ -14,7 +15,7 @@ from mmc_exporter.report.check.survey import Survey, arrival, reference_problem,
 from mmc_exporter.store import Store, calibrations
 
 
-def guide(config: Config, name: str) -> Iterator[str]:
+def check_lines(config: Config, name: str) -> Iterator[str]:
     """The lines about one model. It ends in an error if a pass would."""
     model, now = config.models[name], datetime.now(UTC)
     with open_source(name, model, config.timezone) as source:
@@ -35,9 +36,8 @@ def guide(config: Config, name: str) -> Iterator[str]:
     yield from _files(survey, model)
     yield from _scopes(survey, model)
 
-    store = Store(config.store)
-    if store.exists():
-        with Store.open(config.store).read() as connection:
+    if store := Store.open_if_there(config.store):
+        with store.read() as connection:
             history = calibrations.load(connection, name)
         if history:
             raise_if_edited(config, history)
@@ -49,9 +49,9 @@ def guide(config: Config, name: str) -> Iterator[str]:
             return
     if survey.images and not any(n != "model_version" and not n.startswith(LABEL_PREFIX) for n in survey.values):
         raise ExporterError(f"models.{name}.source: no column has anything to watch. Add fields, outputs or images.")
-    if problem := reference_problem(survey, model, ""):
+    if problem := reference_problem(survey, model, WHOLE_SITE):
         period = model.reference
-        if not any(period.first <= day <= period.last for day in survey.volume[""]):
+        if not any(period.first <= day <= period.last for day in survey.volume[WHOLE_SITE]):
             problem = "it is empty" if period.last <= ended else ""
         if problem:
             raise ExporterError(f"models.{name}.reference: {period.first} to {period.last} will not do: {problem}.")
@@ -74,10 +74,11 @@ def _columns(layout: Layout, survey: Survey, model: ModelConfig) -> Iterator[str
         yield f"  Columns ignored, and never read: {', '.join(ignored)}"
     for column, name in layout.near.items():
         yield f"  Column {column} is ignored, but looks like {name}. If it is, give it that name."
-    if not layout.findings:
+    answered = [output.finding for output in layout.outputs]
+    if not answered:
         yield "  No pred_<finding> column: the model's outputs will not be watched."
-    for finding in [*layout.labelled, *model.operating_points]:
-        if finding not in layout.findings:
+    for finding in [*(output.finding for output in layout.labelled), *model.operating_points]:
+        if finding not in answered:
             yield f"  {finding} has labels or an operating point, but there is no column pred_{finding}."
     if "embedding" not in layout.used and not ("image_path" in layout.used and model.images):
         yield "  No embedding, and no image_path with `images`: the images' appearance will not be watched."
@@ -114,7 +115,7 @@ def _scopes(survey: Survey, model: ModelConfig) -> Iterator[str]:
     yield f"\n  Reference {period.first} to {period.last}, with windows of {model.window_days} days"
     for scope in survey.scopes():
         images = sum(count for day, count in survey.volume[scope].items() if period.first <= day <= period.last)
-        lead = f"    {scope or 'Whole site'}: {images:,} images, and lately {survey.daily_volume(scope):.1f} a day;"
+        lead = f"    {scope.title}: {images:,} images, and lately {survey.daily_volume(scope):.1f} a day;"
         problem = reference_problem(survey, model, scope)
         if problem is None:
             waiting = survey.newest is None or survey.newest < period.last
@@ -123,10 +124,12 @@ def _scopes(survey: Survey, model: ModelConfig) -> Iterator[str]:
         yield f"{lead} cannot be calibrated: {problem}."
         better = suggest(survey, scope, model.window_days, period.first if images else None)
         if better is None:
-            yield "      It has too few images for any window" + (", but counts in the whole site." if scope else ".")
+            yield "      It has too few images for any window" + (
+                "." if scope.is_whole_site else ", but counts in the whole site."
+            )
             continue
         when = f", once {better.last} is due" if survey.newest and better.last > survey.newest else ""
-        if scope and better.window_days <= model.window_days:
+        if not scope.is_whole_site and better.window_days <= model.window_days:
             command = f"mmc-exporter calibrate --point-of-care NAME --from {better.first} --to {better.last}"
             yield f"      It can have a reference of its own{when}: {command}"
         else:

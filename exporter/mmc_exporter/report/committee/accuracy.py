@@ -10,7 +10,7 @@ from mmc_exporter.explain.timeline import Timeline
 from mmc_exporter.report.charts import Chart, Line, over_time, scatter
 from mmc_exporter.store import calibrations
 from mmc_exporter.store.calibrations import Calibration
-from mmc_exporter.store.scores import Performance, Score
+from mmc_exporter.store.scores import Score, WindowPerformance
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Side:
     mean: float | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Finding:
     name: str
     over_time: Chart  # the paper's figure 4
@@ -33,7 +33,7 @@ class Finding:
     latest: Mapping[str, Measure]  # by measure, on the last day that has an AUROC
 
 
-def findings(timeline: Timeline, rows: Iterable[Performance], history: Sequence[Calibration]) -> list[Finding]:
+def findings(timeline: Timeline, rows: Iterable[WindowPerformance], history: Sequence[Calibration]) -> list[Finding]:
     """Each finding that has an AUROC on some day, after the averages."""
     measured: dict[str, dict[date, dict[str, Measure]]] = {}
     for row in rows:
@@ -70,13 +70,15 @@ def _finding(
     ]
     label, bands = finding_title(name), (-BAND_DEVIATIONS, BAND_DEVIATIONS)
     return Finding(
-        name,
-        over_time(f"{label}: AUROC by day.", timeline.days, lines, timeline=timeline),
-        scatter(f"{label}: AUROC against the drift score.", clouds, later[-1].threshold, bands) if points else None,
-        _side(under),
-        _side(over),
-        sum(measure.low for measure in aurocs.values()),
-        days[max(aurocs)],
+        name=name,
+        over_time=over_time(f"{label}: AUROC by day.", timeline.days, lines, timeline=timeline),
+        against_drift=scatter(f"{label}: AUROC against the drift score.", clouds, later[-1].threshold, bands)
+        if points
+        else None,
+        under=_side(under),
+        over=_side(over),
+        low_days=sum(measure.low for measure in aurocs.values()),
+        latest=days[max(aurocs)],
     )
 
 

@@ -1,41 +1,41 @@
 """Everything that the report says of one model."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cache
 
 from sqlalchemy import Connection
 
 from mmc_exporter.detectors.mmc_plus.components import GROUPS, Group
+from mmc_exporter.detectors.mmc_plus.detector import DRIFT_ALERTS
+from mmc_exporter.domain.alerts import Alert
 from mmc_exporter.domain.days import window_start
+from mmc_exporter.domain.scope import WHOLE_SITE, Scope
+from mmc_exporter.domain.verdict import Verdict
 from mmc_exporter.errors import ExporterError
-from mmc_exporter.explain import notices
-from mmc_exporter.explain.differences import comparable
-from mmc_exporter.explain.explanation import Explanation, explain, find_day, find_scope, from_scores
-from mmc_exporter.explain.notices import LEVELS, Notice
+from mmc_exporter.explain.explanation import Explanation, explain, from_scores
+from mmc_exporter.explain.notices import Notice, alert_notice, worst_first
 from mmc_exporter.explain.statistics.subgroups import Estimate, by_subgroup
-from mmc_exporter.explain.timeline import Episode, Timeline, timelines
+from mmc_exporter.explain.timeline import Timeline, timelines
+from mmc_exporter.explain.verdict import verdict_on
 from mmc_exporter.report.charts import Chart, Line, drift_chart, group_charts, over_time
 from mmc_exporter.report.committee import accuracy, mmd_series, population
 from mmc_exporter.report.committee.population import Table
 from mmc_exporter.report.committee.record import Record, read_record
-from mmc_exporter.store import calibrations, image_verdicts, models, references, scores, windows
+from mmc_exporter.store import calibrations, evaluations, image_verdicts, models, scores, windows
 from mmc_exporter.store.calibrations import Calibration
-from mmc_exporter.store.scores import Performance, Selection
+from mmc_exporter.store.revisions import Selection
+from mmc_exporter.store.status import require_day
 
 SIGNIFICANCE = 0.05
 
 
 @dataclass(frozen=True)
-class Warned:
-    """One kind of warning in one scope."""
-
-    point_of_care: str
-    notice: Notice  # as it read on the last of its days
-    first: date
-    last: date
-    days: int
+class DriftEpisode:
+    alert: Alert
+    peak: Explanation  # of its highest day in the period
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Significance:
     quiet_alarms: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ImageParts:
     """What needs the period's stored images."""
 
@@ -61,75 +61,77 @@ class ImageParts:
     significance: Significance | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Chapter:
     model: str
+    verdict: Verdict  # at the end of the period
     site: Timeline
     chart: Chart
     groups: Mapping[Group, Chart]
-    places: Mapping[str, tuple[Timeline, Chart]]
-    final: Mapping[str, Explanation]  # each scope on the last day
+    points_of_care: Mapping[Scope, tuple[Timeline, Chart]]
+    final: Mapping[Scope, Explanation]  # each scope on the last day
     peak: Explanation  # the whole site on the day of its highest score
-    episodes: Sequence[tuple[Episode, Explanation]]
-    warned: Sequence[Warned]
+    drifts: Sequence[DriftEpisode]
+    other_alerts: Sequence[tuple[Alert, Notice]]  # the worst first
     findings: Sequence[accuracy.Finding]
     images: ImageParts | None
     calibrations: Sequence[Calibration]
     record: Record
 
+    @property
+    def final_site(self) -> Explanation:
+        return self.final[WHOLE_SITE]
 
-def read_chapter(connection: Connection, period: Selection) -> Chapter:
+
+def read_chapter(connection: Connection, period: Selection, due: date) -> Chapter:
+    """`due` is the last day of the period that should have been scored by now."""
     model, as_of = period.model, period.as_of
-    latest = find_day(connection, model, None, as_of)
+    latest = require_day(connection, model, None, as_of)
     history = latest.history
     lines = timelines(connection, period, history)
     if not lines:
         raise ExporterError(f"{model} has scores only from {history[0].effective_from} to {latest.day}.")
-    site, end = lines[""], find_day(connection, model, lines[""].last, as_of)
+    site = lines[WHOLE_SITE]
+    end = require_day(connection, model, site.last, as_of)
 
-    def explained(point_of_care: str, day: date) -> Explanation:
-        status = find_day(connection, model, day, as_of)
-        return explain(connection, status, find_scope(status, point_of_care), as_of)
+    @cache
+    def explained(scope: Scope, day: date) -> Explanation:
+        status = require_day(connection, model, day, as_of)
+        return explain(connection, status, status.scores[scope], as_of)
 
-    episodes = [(e, explained(name, e.peak.day)) for name, line in lines.items() for e in line.episodes()]
-    highest = max(site.scores, key=lambda score: -float("inf") if score.mmc_plus is None else score.mmc_plus)
-    peak = next((found for episode, found in episodes if episode.peak is highest), None) or explained("", highest.day)
-    performance = list(scores.load_performance(connection, period))
+    def at_peak(scope: Scope, first: date = date.min, before: date | None = None) -> Explanation:
+        days = (score for score in lines[scope].scores if first <= score.day < (before or date.max))
+        return explained(
+            scope, max(days, key=lambda score: -math.inf if score.mmc_plus is None else score.mmc_plus).day
+        )
+
+    episodes = evaluations.episodes(connection, replace(period, first=site.first, last=site.last))
+    alerts = worst_first(alert for alert in episodes if alert.closed != site.first)
+    drifts = [alert for alert in alerts if alert.topic.alert in DRIFT_ALERTS]
+    peak = at_peak(WHOLE_SITE)
     top = max(score.upper or 0 for line in lines.values() for score in line.scores)
     used = {score.calibration_id for line in lines.values() for score in line.scores}
+    failing = period.last is None and as_of is None and models.load(connection, model).error is not None
     return Chapter(
-        model,
-        site,
-        drift_chart(site),
-        group_charts(site, GROUPS),
-        {name: (line, drift_chart(line, include=[top])) for name, line in lines.items() if name},
-        {score.point_of_care: from_scores(end, score) for score in end.scores},
-        peak,
-        episodes,
-        sorted(_warned(connection, period, history, performance), key=lambda w: LEVELS.index(w.notice.level)),
-        accuracy.findings(site, [row for row in performance if not row.point_of_care], history),
-        _image_parts(connection, period, site, history, peak),
-        [calibration for calibration in history if calibration.id >= min(used)],
-        read_record(connection, model, lines, latest.zone, as_of),
+        model=model,
+        verdict=verdict_on(end, due, failing=failing),
+        site=site,
+        chart=drift_chart(site),
+        groups=group_charts(site, GROUPS),
+        points_of_care={
+            s: (line, drift_chart(line, include=[top])) for s, line in lines.items() if not s.is_whole_site
+        },
+        final={scope: from_scores(end, score) for scope, score in end.scores.items()},
+        peak=peak,
+        drifts=[DriftEpisode(alert, at_peak(alert.topic.scope, alert.opened, alert.closed)) for alert in drifts],
+        other_alerts=[(alert, alert_notice([alert])) for alert in alerts if alert not in drifts],
+        findings=accuracy.findings(
+            site, scores.load_performance(connection, replace(period, scope=WHOLE_SITE)), history
+        ),
+        images=_image_parts(connection, period, site, history, peak),
+        calibrations=[calibration for calibration in history if calibration.id >= min(used)],
+        record=read_record(connection, model, lines, episodes, latest.zone, as_of),
     )
-
-
-def _warned(
-    connection: Connection, period: Selection, history: Sequence[Calibration], performance: Sequence[Performance]
-) -> Iterator[Warned]:
-    measures = {(row.day, row.point_of_care): row.measures for row in performance}
-    days: Counter[tuple[str, str]] = Counter()
-    first: dict[tuple[str, str], date] = {}
-    last: dict[tuple[str, str], tuple[date, Notice]] = {}
-    for score in scores.load(connection, period):
-        scope = calibrations.by_id(history, score.calibration_id).scope(score.point_of_care)
-        for notice in notices.warnings(score, scope, measures.get((score.day, score.point_of_care), ())):
-            key = score.point_of_care, notice.kind
-            days[key] += 1
-            first.setdefault(key, score.day)
-            last[key] = score.day, notice
-    for key in sorted(days, key=lambda key: (key[0], first[key])):
-        yield Warned(key[0], last[key][1], first[key], last[key][0], days[key])
 
 
 def _image_parts(
@@ -144,25 +146,21 @@ def _image_parts(
     used = [calibrations.by_id(history, number) for number in dict.fromkeys(s.calibration_id for s in site.scores)]
     length = max(calibration.settings.method.window_days for calibration in used)
     stored = windows.load(connection, model, window_start(kept.first, length), site.last, period.as_of)
-    images = comparable(stored).window(site.last.toordinal(), len(kept.days))
+    images = stored.images.window(site.last.toordinal(), len(kept.days))
     samples = {
-        f"Reference\n{c.reference_from} to {c.reference_to}": references.load(
-            connection, c.origin_id, embeddings=False
-        ).images
-        for c in used
+        f"Reference\n{c.reference_from} to {c.reference_to}": calibrations.reference_images(connection, c) for c in used
     }
-    scope = used[0].scope("")
+    scope = used[0].scope(WHOLE_SITE)
     whole = [score for score in site.scores if window_start(score.day, length) >= pruned_before]
+    verdicts = image_verdicts.load(connection, model, kept.first, site.last, period.as_of)
     return ImageParts(
-        kept.first,
-        population.cohort(samples | {f"This period\n{kept.first} to {site.last}": images}),
-        population.share_charts(images, kept, scope, [movement.component for movement in peak.moved]),
-        by_subgroup(images),
-        population.quality(
-            images, image_verdicts.load(connection, model, kept.first, site.last, period.as_of), kept.days
-        ),
-        population.gaps(scope, next(iter(samples.values())), images),
-        _significance(mmd_series.p_values(connection, whole, history, stored), site),
+        first=kept.first,
+        cohort=population.cohort(samples | {f"This period\n{kept.first} to {site.last}": images}),
+        shares=population.share_charts(images, kept, scope, [ranked.component for ranked in peak.moved]),
+        subgroups=by_subgroup(images),
+        quality=population.quality(images, verdicts, kept.days),
+        gaps=population.gaps(scope, next(iter(samples.values())), images),
+        significance=_significance(mmd_series.p_values(connection, whole, history, stored), site),
     )
 
 

@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 from mmc_exporter.detectors.mmc_plus.components import Component, present
 from mmc_exporter.detectors.mmc_plus.distances import MIN_SAMPLE
 from mmc_exporter.domain.images import Images
-from mmc_exporter.explain.differences import comparable
+from mmc_exporter.domain.scope import WHOLE_SITE
 from mmc_exporter.explain.statistics import mmd
 from mmc_exporter.store import calibrations, references
 from mmc_exporter.store.calibrations import Calibration
@@ -37,12 +37,14 @@ def p_values(
 ) -> Tests:
     """A test every few of the whole site's `scores`, whose windows `stored` must hold."""
     step = max(LEAST_STEP_DAYS, math.ceil(len(scores) / MOST_TESTS))
-    images, found = comparable(stored), {}
+    images, found = stored.images, {}
     compared: dict[str, None] = {}
-    load_reference = lru_cache(1)(lambda origin_id: references.load(connection, origin_id).images)
+    load_reference = lru_cache(1)(lambda origin_id: references.load(connection, origin_id, embeddings=True)[0])
     for score in scores[::step]:
         calibration = calibrations.by_id(history, score.calibration_id)
-        vectors = [norm.component for norm in calibration.scope("").norms if norm.component.kind == "vector"]
+        vectors = [
+            usual.component for usual in calibration.scope(WHOLE_SITE).components if usual.component.kind == "vector"
+        ]
         if score.mmc_plus is None or not vectors:
             continue
         settings, reference = calibration.settings, load_reference(calibration.origin_id)

@@ -9,17 +9,16 @@ from itertools import groupby
 import numpy as np
 
 from mmc_exporter.detectors.mmc_plus.calibration import ScopeCalibration
-from mmc_exporter.detectors.mmc_plus.components import MISSING_FIELDS, present
-from mmc_exporter.domain.fields import MIN_SHOWN_IMAGES
-from mmc_exporter.domain.images import SCOPE_FIELD, Images
-from mmc_exporter.explain.differences import title
+from mmc_exporter.detectors.mmc_plus.components import MISSING_FIELDS, component_title, present
+from mmc_exporter.domain.columns import MODEL_VERSION, POINT_OF_CARE
+from mmc_exporter.domain.fields import STANDARD_FIELDS
+from mmc_exporter.domain.images import MIN_SHOWN_IMAGES, Images
 from mmc_exporter.explain.small_counts import Share, category_counts, count, share_of, shares
 from mmc_exporter.explain.timeline import Timeline
 from mmc_exporter.report.charts import Chart, Line, over_time
-from mmc_exporter.store.image_verdicts import Verdict
-from mmc_exporter.store.windows import MODEL_VERSION
+from mmc_exporter.store.image_verdicts import ImageVerdict
 
-COHORT_FIELDS = ("patient_sex", SCOPE_FIELD, "view_position", "is_stat", "manufacturer_model_name", MODEL_VERSION)
+COHORT_FIELDS = (*(field.name for field in STANDARD_FIELDS.values() if field.describes_cohort), MODEL_VERSION)
 MOST_VALUES = 6
 STYLES = ("main", "second", "third", "fourth")
 MOST_SHARE_CHARTS = 4
@@ -44,7 +43,7 @@ def cohort(samples: Mapping[str, Images]) -> Table:
             counts = category_counts(name, parts)
             columns, label = (
                 [shares(column) for column in counts],
-                "Point of care" if name == SCOPE_FIELD else title(name),
+                "Point of care" if name == POINT_OF_CARE else component_title(name),
             )
             for value in list(counts[0])[:MOST_VALUES]:
                 rows.append((f"{label}: {value}", [_cell(column.get(value)) for column in columns]))
@@ -75,7 +74,7 @@ def _during(images: Images, days: Sequence[date]) -> Images:
 
 def share_charts(images: Images, timeline: Timeline, scope: ScopeCalibration, moved: Sequence[str]) -> dict[str, Chart]:
     """The paper's figure 7: the commonest values of the categories that moved most, or else of those that vary."""
-    fields = {n.component.name: n.component for n in scope.norms if n.component.kind == "category"}
+    fields = {n.component.name: n.component for n in scope.components if n.component.kind == "category"}
     varying = [name for name, component in fields.items() if not component.constant]
     names = [name for name in dict.fromkeys([*moved, *varying]) if name in fields and name != MISSING_FIELDS]
     runs, charts = _runs(timeline.days), {}
@@ -99,7 +98,7 @@ def _drawn(share: Share | None) -> float | None:
     return None if share is None or (share.bound == "under" and share.percent > 1) else share.percent
 
 
-def quality(images: Images, verdicts: Iterable[Verdict], days: Sequence[date]) -> Table:
+def quality(images: Images, verdicts: Iterable[ImageVerdict], days: Sequence[date]) -> Table:
     """By month or week, the shares that had no result, had labels, were rejected and could not be read."""
     judged = Counter((verdict.day, verdict.verdict) for verdict in verdicts)
     table = {}
@@ -123,9 +122,9 @@ def gaps(scope: ScopeCalibration, reference: Images, period: Images) -> Table:
     """The fields that some images lack."""
 
     def rows() -> Iterator[tuple[str, list[str]]]:
-        for component in (norm.component for norm in scope.norms if norm.component.name != MISSING_FIELDS):
+        for component in (usual.component for usual in scope.components if usual.component.name != MISSING_FIELDS):
             lacking = [~present(component, images) for images in (reference, period)]
             if any(which.any() for which in lacking):
-                yield title(component.name), [_cell(share_of(which)) for which in lacking]
+                yield component_title(component.name), [_cell(share_of(which)) for which in lacking]
 
     return Table(["Missing in the reference", "Missing in this period"], list(rows()))

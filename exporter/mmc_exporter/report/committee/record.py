@@ -9,9 +9,14 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection
 
+from mmc_exporter.domain.alerts import Alert
+from mmc_exporter.domain.scope import WHOLE_SITE, Scope
+from mmc_exporter.domain.signals import Topic
 from mmc_exporter.explain.timeline import Timeline
 from mmc_exporter.store import trail
 from mmc_exporter.store.trail import Event
+
+_CROSSINGS: tuple[trail.Kind, ...] = ("drift_opened", "drift_closed")
 
 
 @dataclass(frozen=True)
@@ -28,9 +33,10 @@ class Entry:
     text: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Record:
     crossings: Sequence[Crossing]
+    withdrawn: Sequence[Event]  # the openings of other alerts, which later revisions of their days have undone
     entries: Sequence[Entry]
     passes: int
     failed_passes: int
@@ -44,28 +50,41 @@ class Record:
 
 
 def read_record(
-    connection: Connection, model: str, lines: Mapping[str, Timeline], zone: ZoneInfo, as_of: datetime | None
+    connection: Connection,
+    model: str,
+    lines: Mapping[Scope, Timeline],
+    episodes: Sequence[Alert],
+    zone: ZoneInfo,
+    as_of: datetime | None,
 ) -> Record:
     """The period's crossings, and all that was done or decided since it began: a review comes after its days."""
-    first, last = lines[""].first, lines[""].last
-    kinds: list[trail.Kind] = ["drift_opened", "drift_closed", "rescored", "pass", "note", "config", "pruned"]
+    first, last = lines[WHOLE_SITE].first, lines[WHOLE_SITE].last
+    kinds: list[trail.Kind] = [*_CROSSINGS, "alert_opened", "rescored", "pass", "note", "config", "pruned"]
     events = list(trail.read(connection, model, kinds, as_of))
     dated = [e for e in events if "day" in e.details and first <= date.fromisoformat(e.details["day"]) <= last]
     since = {event.id for event in events if event.recorded_at.astimezone(zone).date() >= first}
     passes = [event for event in events if event.kind == "pass" and event.id in since]
-    crossings = [_crossing(event, lines) for event in dated if event.kind != "rescored"]
+    crossings = [_crossing(event, lines) for event in dated if event.kind in _CROSSINGS]
     return Record(
-        sorted(crossings, key=lambda crossing: (crossing.event.details["day"], crossing.event.id)),
-        sorted((entry for entry in _entries(events) if entry.event in since), key=lambda entry: entry.event),
-        len(passes),
-        sum(bool(event.details["error"]) for event in passes),
-        len({event.details["day"] for event in dated if event.kind == "rescored"}),
+        crossings=sorted(crossings, key=lambda crossing: (crossing.event.details["day"], crossing.event.id)),
+        withdrawn=[event for event in dated if event.kind == "alert_opened" and not _stands(event, episodes)],
+        entries=sorted((entry for entry in _entries(events) if entry.event in since), key=lambda entry: entry.event),
+        passes=len(passes),
+        failed_passes=sum(bool(event.details["error"]) for event in passes),
+        rescored_days=len({event.details["day"] for event in dated if event.kind == "rescored"}),
     )
 
 
-def _crossing(event: Event, lines: Mapping[str, Timeline]) -> Crossing:
+def _stands(opening: Event, episodes: Sequence[Alert]) -> bool:
+    """Whether the alert is still known to have been open on the day on which this event opened it."""
+    facts, day = opening.details, date.fromisoformat(opening.details["day"])
+    topic = Topic(facts["alert"], Scope.named(facts["point_of_care"]), facts["subject"])
+    return any(alert.topic == topic and alert.opened <= day < (alert.closed or date.max) for alert in episodes)
+
+
+def _crossing(event: Event, lines: Mapping[Scope, Timeline]) -> Crossing:
     facts = event.details
-    scores = lines[facts["point_of_care"]].scores
+    scores = lines[Scope.named(facts["point_of_care"])].scores
     now = next(score for score in scores if str(score.day) == facts["day"])
     if f"drift_{now.crossing}" == event.kind:
         return Crossing(event, None)

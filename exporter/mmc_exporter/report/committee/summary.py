@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from mmc_exporter.detectors.performance.detector import PERFORMANCE_LOW
 from mmc_exporter.detectors.performance.measures import AVERAGES
+from mmc_exporter.domain.alerts import Alert
 from mmc_exporter.explain.notices import finding_title, listed
-from mmc_exporter.pipeline.freezing import CONFIG_ACTOR
 from mmc_exporter.report.committee.chapter import Chapter
+from mmc_exporter.store.calibrations import CONFIG_ACTOR
 
 BRIEF_DAYS = 7
 
@@ -27,16 +29,21 @@ def _some(number: int, thing: str) -> str:
     return f"{number:,} {thing}{'' if number == 1 else 's'}"
 
 
+def _days(alert: Alert) -> str:
+    return f"on {alert.opened}" if alert.opened == alert.last_raised else f"from {alert.opened} to {alert.last_raised}"
+
+
 def _drift(chapter: Chapter) -> Iterator[str]:
     scores, peak = chapter.site.scores, chapter.peak
-    if episodes := chapter.site.episodes():
+    if whole_site := [drift.alert for drift in chapter.drifts if drift.alert.topic.scope.is_whole_site]:
         days = sum(score.drift_active for score in scores)
-        yield f"Yes. The whole site was in drift on {days:,} of {_some(len(scores), 'day')}, from {episodes[0].since}."
+        since = whole_site[0].opened
+        yield f"Yes. The whole site was in drift on {days:,} of {_some(len(scores), 'day')}, from {since}."
     elif peak.mmc_plus is not None:
-        yield "Not across the whole site." if chapter.episodes or chapter.record.superseded_alarms else "No."
+        yield "Not across the whole site." if chapter.drifts or chapter.record.superseded_alarms else "No."
     if peak.mmc_plus is not None:
         yield f"The score peaked at {peak.mmc_plus:.1f} on {peak.day}; the alarm level is {peak.threshold:g}."
-    if places := list(dict.fromkeys(found.point_of_care for _, found in chapter.episodes if found.point_of_care)):
+    if places := sorted({drift.peak.scope.name for drift in chapter.drifts if not drift.peak.scope.is_whole_site}):
         yield f"Of the points of care, {listed(places)} drifted."
     if superseded := chapter.record.superseded_alarms:
         days_raised = listed(sorted({crossing.event.details["day"] for crossing in superseded}))
@@ -46,11 +53,11 @@ def _drift(chapter: Chapter) -> Iterator[str]:
 
 
 def _change(chapter: Chapter) -> Iterator[str]:
-    found = max((found for _, found in chapter.episodes), key=lambda found: found.mmc_plus or 0, default=None)
+    found = max((drift.peak for drift in chapter.drifts), key=lambda found: found.mmc_plus or 0, default=None)
     found = chapter.peak if chapter.peak.drift_since else found
     if found and found.moved:
-        yield f"From the reference to the peak{f' in {found.point_of_care}' if found.point_of_care else ''}:"
-        yield from (f"\n• {movement.title}: {movement.change}" for movement in found.moved[:3])
+        yield f"From the reference to the peak{'' if found.scope.is_whole_site else f' in {found.scope}'}:"
+        yield from (f"\n• {ranked.title}: {ranked.change}" for ranked in found.moved[:3])
         yield "\n"
         if found.onset:
             yield f"It began {found.onset}."
@@ -71,8 +78,8 @@ def _accuracy(chapter: Chapter) -> Iterator[str]:
         yield "Across the whole site, accuracy (AUROC) was never clearly under its normal range, for any finding."
     else:
         yield "Unknown. Accuracy (AUROC) was measured, but the reference has too few labels to say what is normal."
-    local = [w for w in chapter.warned if w.point_of_care and w.notice.kind == "auroc_low"]
-    if places := [f"{warned.point_of_care} ({_some(warned.days, 'day')})" for warned in local]:
+    low_topics = (alert.topic for alert, _ in chapter.other_alerts if alert.topic.alert == PERFORMANCE_LOW.name)
+    if places := sorted({topic.scope.name for topic in low_topics if not topic.scope.is_whole_site}):
         yield f"Some findings were clearly low in {listed(places)}."
     mean = next((finding for finding in chapter.findings if finding.name == "macro"), None)
     if mean and mean.under.days and mean.over.days:
@@ -99,14 +106,12 @@ def _subgroups(chapter: Chapter) -> Iterator[str]:
 
 
 def _working(chapter: Chapter) -> Iterator[str]:
-    faults = [warned for warned in chapter.warned if warned.notice.level == "critical"]
-    for warned in faults:
-        what = (
-            "gave the same answer to image after image"
-            if warned.notice.kind == "stuck"
-            else "left many images unanswered"
-        )
-        yield f"{'No. ' if warned is faults[0] else ''}It {what} on {_some(warned.days, 'day')}, from {warned.first}."
+    faults = [(alert, notice) for alert, notice in chapter.other_alerts if alert.severity == "critical"]
+    if faults:
+        yield "No."
+    for alert, notice in faults:
+        place = "" if alert.topic.scope.is_whole_site else f" in {alert.topic.scope}"
+        yield f"{notice.label}{place}, {_days(alert)}."
     if not faults and "predictions" in chapter.groups:
         yield "Yes. It was never found stuck or silent."
     if changes := [str(mark.day) for mark in chapter.site.marks if mark.sign == "V"]:
@@ -116,7 +121,7 @@ def _working(chapter: Chapter) -> Iterator[str]:
 def _actions(chapter: Chapter) -> Iterator[str]:
     later = [c for c in chapter.calibrations if c.effective_from >= chapter.site.first and c.made_by != CONFIG_ACTOR]
     for c in later:
-        yield f"{c.made_by} recalibrated {c.point_of_care or 'the whole site'} from {c.effective_from}: “{c.reason}”."
+        yield f"{c.made_by} recalibrated {c.made_for} from {c.effective_from}: “{c.reason}”."
     if notes := [entry for entry in chapter.record.entries if entry.kind == "Note"]:
         yield f"The record has {_some(len(notes), 'note')}, and the latest reads “{notes[-1].text}”."
     if not later and not notes:
@@ -124,12 +129,12 @@ def _actions(chapter: Chapter) -> Iterator[str]:
 
 
 def _open_questions(chapter: Chapter) -> Iterator[str]:
-    if drifting := [name or "the whole site" for name, found in chapter.final.items() if found.drift_since]:
+    if drifting := [str(scope) for scope, found in chapter.final.items() if found.drift_since]:
         yield (
             f"On {chapter.site.last} drift was still open in {listed(drifting)}. Decide whether the model stays in use "
             "there, and whether to correct the cause or to accept the new images as normal by recalibrating."
         )
-    if any(notice.level == "critical" for notice in chapter.final[""].warnings):
+    if any(notice.level == "critical" for notice in chapter.final_site.warnings):
         yield "The model was not working on the last day. Decide how its readers work without it."
-    if blind := [name for name, found in chapter.final.items() if name and found.mmc_plus is None]:
+    if blind := [s.name for s, found in chapter.final.items() if not s.is_whole_site and found.mmc_plus is None]:
         yield f"On the last day {listed(blind)} had no score, and counted only in the whole site."

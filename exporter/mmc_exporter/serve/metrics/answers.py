@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 
+from mmc_exporter.detectors import versions
+from mmc_exporter.detectors.answers import RESULTS_MISSING, RESULTS_STUCK
+from mmc_exporter.serve.metrics.alerts import flag, rate_samples
 from mmc_exporter.serve.metrics.metric import Metric, Sample
 from mmc_exporter.store.status import DayStatus
 
@@ -15,14 +18,13 @@ NEW_FINDING = Metric("mmc_unused_finding_info", "Each finding that the model ans
 
 
 def samples(status: DayStatus) -> Iterator[Sample]:
-    model, checks = {"model": status.model}, status.site.checks
-    if missing := checks.results_missing:
-        yield MISSING_RATIO, model, missing.recent
-        yield USUAL_RATIO, model, missing.reference
-        yield MISSING, model, missing.high
-    yield STUCK, model, checks.stuck
+    model, evaluation = {"model": status.model}, status.evaluation
+    yield from rate_samples(MISSING_RATIO, USUAL_RATIO, model, evaluation.signal(RESULTS_MISSING))
+    yield MISSING, model, flag(evaluation, RESULTS_MISSING)
+    yield STUCK, model, flag(evaluation, RESULTS_STUCK)
     if status.site.model_version:
         yield VERSION, {**model, "model_version": status.site.model_version}, 1
-    yield VERSION_CHANGED, model, checks.version_changed
-    for finding in checks.new_findings:
-        yield NEW_FINDING, {**model, "finding": finding}, 1
+    yield VERSION_CHANGED, model, flag(evaluation, versions.VERSION_CHANGED)
+    for topic in evaluation.open_alerts:
+        if topic.alert == versions.FINDING_UNWATCHED.name:
+            yield NEW_FINDING, {**model, "finding": topic.subject}, 1

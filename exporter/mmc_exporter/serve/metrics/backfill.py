@@ -27,10 +27,9 @@ EVERY_SCOPE = {
     *(drift.MMC_PLUS, drift.LOWER, drift.UPPER, drift.OUTLOOK, drift.GROUP, drift.THRESHOLD),
     *(drift.ACTIVE, drift.SCORED, drift.IMAGES, drift.WINDOW_END, drift.CALIBRATION),
     *(answers.VERSION, answers.MISSING_RATIO, answers.USUAL_RATIO),
-    *images.REJECTIONS[:2],
-    *images.UNREADABLES[:2],
+    *(images.REJECTED_RATIO, images.USUALLY_REJECTED, images.UNREADABLE_RATIO, images.USUALLY_UNREADABLE),
 }
-WHOLE_SITE = {components.FIGURES["contribution"], images.KS, images.KS_P, images.COSINE, performance.LABELLED}
+WHOLE_SITE_ONLY = {components.FIGURES["contribution"], images.KS, images.KS_P, images.COSINE, performance.LABELLED}
 MEASURES = {performance.VALUE, performance.LOWER, performance.UPPER}
 
 OWN_LABELS = {
@@ -123,7 +122,7 @@ def _plotted(metric: Metric, labels: Labels) -> bool:
     if metric in MEASURES:
         wanted = metric is performance.VALUE or labels["measure"] == "auroc"
         return wanted and (whole_site or labels["finding"] == "macro")
-    return metric in EVERY_SCOPE or (whole_site and metric in WHOLE_SITE)
+    return metric in EVERY_SCOPE or (whole_site and metric in WHOLE_SITE_ONLY)
 
 
 def _escape(text: str) -> str:

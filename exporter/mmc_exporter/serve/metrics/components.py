@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 
+from mmc_exporter.detectors.mmc_plus.detector import COMPONENT_DRIFTED
+from mmc_exporter.domain.scope import WHOLE_SITE
+from mmc_exporter.serve.metrics.alerts import flag_samples
 from mmc_exporter.serve.metrics.metric import Metric, Sample, labels_of
 from mmc_exporter.store.status import DayStatus
 
@@ -21,12 +24,12 @@ UNUSED = Metric("mmc_component_unused_info", "Each component that the whole site
 
 
 def samples(status: DayStatus) -> Iterator[Sample]:
-    for score in status.scores:
+    for score in status.scores.values():
         for component in score.components:
             labels = {**labels_of(score), "group": component.group, "component": component.component}
             for figure, metric in FIGURES.items():
                 yield metric, labels, getattr(component, figure)
-            yield DRIFTED, labels, None if component.score is None else component.drifted
             yield HAS_VALUE, labels, component.score is not None
-    for name, reason in status.calibration().scopes[""].unused.items():
+    yield from flag_samples(DRIFTED, status.model, status.evaluation, COMPONENT_DRIFTED)
+    for name, reason in status.calibration.scope(WHOLE_SITE).unused.items():
         yield UNUSED, {"model": status.model, "component": name, "reason": reason}, 1

@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator
 
+from mmc_exporter.detectors.mmc_plus import detector
 from mmc_exporter.detectors.mmc_plus.components import GROUPS
 from mmc_exporter.domain.days import DAY, day_end
+from mmc_exporter.domain.scope import WHOLE_SITE
+from mmc_exporter.serve.metrics.alerts import flag_samples
 from mmc_exporter.serve.metrics.metric import Metric, Sample, labels_of, scope_labels
+from mmc_exporter.store.calibrations import by_id
 from mmc_exporter.store.status import DayStatus, ModelStatus
 
 MMC_PLUS = Metric("mmc_plus", "The drift score of the latest window. It is near 0 without drift.")
@@ -28,29 +32,29 @@ def samples(status: DayStatus) -> Iterator[Sample]:
     model, zone = {"model": status.model}, status.zone
     yield THRESHOLD, model, status.site.threshold
     yield WINDOW_END, model, day_end(status.day, zone).timestamp()
-    for score in status.scores:
-        labels = labels_of(score)
+    yield from flag_samples(OUTLOOK_HIGH, status.model, status.evaluation, detector.OUTLOOK_HIGH)
+    for scope, score in status.scores.items():
+        labels, drift = labels_of(score), status.evaluation.open_alerts.get(detector.drift_kind(scope).topic(scope))
         yield MMC_PLUS, labels, score.mmc_plus
         yield LOWER, labels, score.lower
         yield UPPER, labels, score.upper
         yield OUTLOOK, labels, score.outlook
-        yield OUTLOOK_HIGH, labels, None if score.outlook is None else score.outlook_high
-        yield ACTIVE, labels, score.drift_active
-        yield START, labels, day_end(score.drift_since - DAY, zone).timestamp() if score.drift_since else None
+        yield ACTIVE, labels, drift is not None
+        yield START, labels, day_end(drift.opened - DAY, zone).timestamp() if drift else None
         yield IMAGES, labels, score.images
-        yield RECENT, labels, score.checks.recent_images
-        yield CALIBRATED, labels, score.status != "uncalibrated"
+        yield RECENT, labels, score.recent_images
+        yield CALIBRATED, labels, bool(by_id(status.history, score.calibration_id).scope(scope).components)
         yield SCORED, labels, score.status == "scored"
         for group in GROUPS:
             yield GROUP, {**labels, "group": group}, getattr(score, group)
 
-    used = {score.calibration_id for score in status.scores}
+    used = {score.calibration_id for score in status.scores.values()}
     for calibration in status.history:
         if calibration.id in used:
             facts = {
                 name: str(getattr(calibration, name)) for name in ("reference_from", "reference_to", "effective_from")
             }
-            labels = scope_labels(status.model, calibration.point_of_care)
+            labels = scope_labels(status.model, calibration.made_for)
             yield CALIBRATION, {**labels, "calibration_id": str(calibration.id), **facts}, 1
 
 
@@ -58,7 +62,7 @@ def collecting_samples(model: ModelStatus) -> Iterator[Sample]:
     """A model that is still collecting its reference has a volume, and no score."""
     state = model.state
     if state.collected_images is not None:
-        labels = scope_labels(model.name, "")
+        labels = scope_labels(model.name, WHOLE_SITE)
         yield IMAGES, labels, state.collected_images
         yield from ((metric, labels, 0) for metric in (CALIBRATED, SCORED, ACTIVE))
         if state.stored_through:

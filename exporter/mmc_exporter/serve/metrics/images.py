@@ -2,23 +2,30 @@
 
 from collections.abc import Iterator
 
-from mmc_exporter.detectors.answers import Rate
-from mmc_exporter.serve.metrics.metric import Labels, Metric, Sample, labels_of
+from mmc_exporter.detectors import unreadable
+from mmc_exporter.detectors.gate.detector import REJECTIONS_HIGH
+from mmc_exporter.domain.signals import Signal
+from mmc_exporter.serve.metrics.alerts import flag_samples, rate_samples
+from mmc_exporter.serve.metrics.metric import Metric, Sample, labels_of
 from mmc_exporter.store.status import DayStatus
 
 JUDGED = Metric("mmc_sketch_images_total", "Images that the sketch gate has judged, each at its first verdict.")
 REJECTED = Metric("mmc_sketch_rejections_total", "Images that the sketch gate rejected at their first verdict.")
 UNREADABLE = Metric("mmc_images_unreadable_total", "Images whose file could not be read at their first verdict.")
-REJECTIONS = (
-    Metric("mmc_sketch_rejection_ratio", "The share of the last week's images that the sketch gate rejected."),
-    Metric("mmc_sketch_rejection_reference_ratio", "The share of the reference's images that the gate rejects."),
-    Metric("mmc_sketch_rejections_high", "1 if rejections are far above their reference rate."),
+REJECTED_RATIO = Metric(
+    "mmc_sketch_rejection_ratio", "The share of the last week's images that the sketch gate rejected."
 )
-UNREADABLES = (
-    Metric("mmc_images_unreadable_ratio", "The share of the last week's images whose file could not be read."),
-    Metric("mmc_images_unreadable_reference_ratio", "The share of the reference's files that could not be read."),
-    Metric("mmc_images_unreadable_high", "1 if unreadable files are far above their reference rate."),
+USUALLY_REJECTED = Metric(
+    "mmc_sketch_rejection_reference_ratio", "The share of the reference's images that the gate rejects."
 )
+REJECTED_HIGH = Metric("mmc_sketch_rejections_high", "1 if rejections are far above their reference rate.")
+UNREADABLE_RATIO = Metric(
+    "mmc_images_unreadable_ratio", "The share of the last week's images whose file could not be read."
+)
+USUALLY_UNREADABLE = Metric(
+    "mmc_images_unreadable_reference_ratio", "The share of the reference's files that could not be read."
+)
+UNREADABLE_HIGH = Metric("mmc_images_unreadable_high", "1 if unreadable files are far above their reference rate.")
 THRESHOLD = Metric("mmc_sketch_threshold", "The similarity under which the sketch gate rejects an image.")
 KS = Metric(
     "mmc_sketch_ks_statistic", "Kolmogorov-Smirnov distance of accepted images' similarities from the reference's."
@@ -28,25 +35,24 @@ COSINE = Metric("mmc_embedding_cosine_similarity", "Cosine of accepted images' m
 
 
 def samples(status: DayStatus) -> Iterator[Sample]:
-    reads_files = status.calibration().settings.encoder is not None
-    if site_gate := status.site.checks.gate:
-        yield THRESHOLD, {"model": status.model}, site_gate.threshold
-    for score in status.scores:
-        labels, place = labels_of(score), score.point_of_care
-        if reads_files:
-            yield UNREADABLE, labels, status.tallies.get((place, "unreadable"), 0)
-            yield from _rate(UNREADABLES, labels, score.checks.unreadable)
-        if gate := score.checks.gate:
-            rejected = status.tallies.get((place, "rejected"), 0)
-            yield JUDGED, labels, rejected + status.tallies.get((place, "accepted"), 0)
-            yield REJECTED, labels, rejected
-            yield from _rate(REJECTIONS, labels, gate.rejections)
-            yield KS, labels, gate.ks_statistic
-            yield KS_P, labels, gate.ks_p_value
-            yield COSINE, labels, gate.cosine
+    evaluation, tallies = status.evaluation, status.tallies
+    yield THRESHOLD, {"model": status.model}, _number(evaluation.signal(REJECTIONS_HIGH), "threshold")
+    yield from flag_samples(REJECTED_HIGH, status.model, evaluation, REJECTIONS_HIGH)
+    yield from flag_samples(UNREADABLE_HIGH, status.model, evaluation, unreadable.UNREADABLE)
+    for scope, score in status.scores.items():
+        labels = labels_of(score)
+        if signal := evaluation.signals.get(unreadable.UNREADABLE.topic(scope)):
+            yield UNREADABLE, labels, tallies[scope, "unreadable"]
+            yield from rate_samples(UNREADABLE_RATIO, USUALLY_UNREADABLE, labels, signal)
+        if signal := evaluation.signals.get(REJECTIONS_HIGH.topic(scope)):
+            yield JUDGED, labels, tallies[scope, "rejected"] + tallies[scope, "accepted"]
+            yield REJECTED, labels, tallies[scope, "rejected"]
+            yield from rate_samples(REJECTED_RATIO, USUALLY_REJECTED, labels, signal)
+            yield KS, labels, _number(signal, "ks_statistic")
+            yield KS_P, labels, _number(signal, "ks_p_value")
+            yield COSINE, labels, _number(signal, "cosine")
 
 
-def _rate(metrics: tuple[Metric, Metric, Metric], labels: Labels, rate: Rate | None) -> Iterator[Sample]:
-    if rate:
-        for metric, value in zip(metrics, (rate.recent, rate.reference, rate.high), strict=True):
-            yield metric, labels, value
+def _number(signal: Signal, name: str) -> float | None:
+    figure = signal.figures.get(name)
+    return figure if isinstance(figure, float) else None

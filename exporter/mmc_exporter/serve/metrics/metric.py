@@ -7,6 +7,7 @@ from typing import Literal
 from prometheus_client import generate_latest
 from prometheus_client.metrics_core import Metric as Family
 
+from mmc_exporter.domain.scope import Scope
 from mmc_exporter.store.scores import Score
 
 Labels = Mapping[str, str]
@@ -26,14 +27,14 @@ class Metric:
 Sample = tuple[Metric, Labels, float | None]
 
 
-def scope_labels(model: str, point_of_care: str) -> Labels:
-    if point_of_care:
-        return {"model": model, "scope": "point_of_care", "point_of_care": point_of_care}
-    return {"model": model, "scope": "overall"}
+def scope_labels(model: str, scope: Scope) -> Labels:
+    if scope.is_whole_site:
+        return {"model": model, "scope": "overall"}
+    return {"model": model, "scope": "point_of_care", "point_of_care": scope.name}
 
 
 def labels_of(score: Score) -> Labels:
-    return scope_labels(score.model, score.point_of_care)
+    return scope_labels(score.model, score.scope)
 
 
 @dataclass(frozen=True)

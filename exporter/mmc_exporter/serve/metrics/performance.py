@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from mmc_exporter.detectors.performance.detector import PERFORMANCE_LOW
+from mmc_exporter.serve.metrics.alerts import flag_samples
 from mmc_exporter.serve.metrics.metric import Metric, Sample, labels_of
 from mmc_exporter.store.status import DayStatus
 
@@ -13,15 +15,14 @@ LABELLED = Metric("mmc_labelled_images", "The images in the latest window that h
 
 
 def samples(status: DayStatus) -> Iterator[Sample]:
-    for score in status.scores:
+    yield from flag_samples(LOW, status.model, status.evaluation, PERFORMANCE_LOW, measure="auroc")
+    for score in status.scores.values():
         labelled = {}
-        for measure in status.performance.get(score.point_of_care, ()):
+        for measure in status.performance.get(score.scope, ()):
             labelled[measure.finding] = measure.labelled
             labels = {**labels_of(score), "finding": measure.finding, "measure": measure.measure}
             yield VALUE, labels, measure.value
             yield LOWER, labels, measure.band_lower
             yield UPPER, labels, measure.band_upper
-            if measure.measure == "auroc" and measure.band_lower is not None:
-                yield LOW, labels, measure.low
         for finding, count in labelled.items():
             yield LABELLED, {**labels_of(score), "finding": finding}, count

@@ -14,17 +14,17 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.speed.timing import MODEL
 from mmc_exporter.detectors.mmc_plus import draws
-from mmc_exporter.detectors.mmc_plus.distances import Distance, Task, measure
-from mmc_exporter.detectors.mmc_plus.score import Request, score_windows
+from mmc_exporter.detectors.mmc_plus.distances import Distance, DistanceTask, measure_distances
+from mmc_exporter.detectors.mmc_plus.score import ScopeWindows, score_windows
 from mmc_exporter.domain.days import window_start
-from mmc_exporter.store import Store, calibrations, references, scores, windows
-from mmc_exporter.store.images import scope_code
+from mmc_exporter.store import Store, calibrations, scores, windows
+from mmc_exporter.store.revisions import Selection
 from mmc_exporter.transport.solver import Transport
 from tests.sites import Site
 
 
 @dataclass(frozen=True)
-class Baseline:
+class PlainDay:
     """One day of every scope. Its time is that of the distances alone, one after another."""
 
     seconds: float
@@ -43,7 +43,7 @@ def hellinger(a: np.ndarray, b: np.ndarray) -> float:
     return math.sqrt(((np.sqrt(shares[0]) - np.sqrt(shares[1])) ** 2).sum() / 2)
 
 
-def _plainly(task: Task) -> tuple[Distance | None, float, float]:
+def _plainly(task: DistanceTask) -> tuple[Distance | None, float, float]:
     import ot  # noqa: F401  # not part of the time
 
     (window,), reference, images = task.windows, task.reference, task.images
@@ -68,38 +68,47 @@ def _plainly(task: Task) -> tuple[Distance | None, float, float]:
                 np.array(Transport(reference.values).distances(values, keys, u, v, w)) / [across, within] - 1
             ).max()
     excess = np.maximum(0, across - within)
-    effect = None if distance is transport else measure(task)[0].effect_size
-    return Distance(len(keys), excess.mean(), excess.min(), excess.max(), effect), seconds, error
+    effect = None if distance is transport else measure_distances(task)[0].effect_size
+    return (
+        Distance(images=len(keys), mean=excess.mean(), lower=excess.min(), upper=excess.max(), effect_size=effect),
+        seconds,
+        error,
+    )
 
 
-def run(site: Site, day: date, sampled_draws: int | None = None) -> Baseline:
+def run(site: Site, day: date, sampled_draws: int | None = None) -> PlainDay:
     """With `sampled_draws`, the time is scaled up from that many, and the score is not comparable."""
     with Store(site.config.store).read() as connection:
         (calibration,) = calibrations.load(connection, MODEL)
         method = calibration.settings.method
-        reference = references.load(connection, calibration.id).images
+        reference = calibrations.reference_of(connection, calibration, embeddings=True)
         images = windows.load(connection, MODEL, window_start(day, method.window_days), day)
         images = images.with_embeddings(connection, MODEL).images
-        stored = list(scores.load(connection, scores.Selection(MODEL, day, day)))
+        stored = list(scores.load(connection, Selection(MODEL, day, day)))
     found = []
 
-    def solve(tasks: Sequence[Task]) -> list[list[Distance | None]]:
+    def solve(tasks: Sequence[DistanceTask]) -> list[list[Distance | None]]:
         # Two processes only shorten the wait: their CPU times are added up.
         with ProcessPoolExecutor(2, get_context("spawn")) as pool:
             found.extend(pool.map(_plainly, [replace(task, draws=sampled_draws or task.draws) for task in tasks]))
         return [[distance] for distance, _, _ in found]
 
-    requests = []
-    for score in stored:
-        code, scope = scope_code(score.point_of_care), calibration.scope(score.point_of_care)
-        requests.append(
-            Request(code, scope, method, reference.of_scope(code), images.of_scope(code), [day.toordinal()])
+    wanted = [
+        ScopeWindows(
+            scope=score.scope,
+            calibration=calibration.scope(score.scope),
+            method=method,
+            reference=reference.images_of(score.scope),
+            images=images.of_scope(score.scope),
+            days=[day.toordinal()],
         )
+        for score in stored
+    ]
     differences = [
         abs(getattr(score, name) - getattr(plain[day.toordinal()], name))
-        for score, plain in zip(stored, score_windows(requests, solve), strict=True)
+        for score, plain in zip(stored, score_windows(wanted, solve), strict=True)
         for name in ("mmc_plus", "lower", "upper", "outlook")
         if getattr(score, name) is not None
     ]
     seconds = sum(seconds for _, seconds, _ in found) * method.draws / (sampled_draws or method.draws)
-    return Baseline(seconds, max(error for _, _, error in found), max(differences))
+    return PlainDay(seconds, max(error for _, _, error in found), max(differences))

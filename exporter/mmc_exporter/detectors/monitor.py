@@ -1,0 +1,149 @@
+"""Evaluating days with all the detectors. It needs no store, so the pass, the audit and the benchmarks share it."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import date
+
+import orjson
+
+from mmc_exporter.detectors.detector import Day, DayPlan, Detector, Step
+from mmc_exporter.detectors.evaluation import DETECTOR_FAILED, Evaluation
+from mmc_exporter.detectors.reference import Reference, Runner
+from mmc_exporter.detectors.registry import ALERT_KINDS, DETECTORS
+from mmc_exporter.domain.alerts import Alert, advance
+from mmc_exporter.domain.images import Images
+from mmc_exporter.domain.scope import WHOLE_SITE, Scope
+from mmc_exporter.domain.signals import Signal, State, Topic
+from mmc_exporter.errors import ExporterError, describe
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    days: list[Evaluation]
+    images: Images  # as the detectors annotated them
+
+
+class Monitor:
+    """The detectors, fitted on one reference. Without a reference it has only those that need none."""
+
+    def __init__(self, reference: Reference | None, detectors: Sequence[type[Detector]] = DETECTORS) -> None:
+        self._reference, self._types = reference, {detector.name: detector for detector in detectors}
+        self._fitted: list[Detector] = []
+        self._unfitted: dict[str, str] = {}
+        for detector in detectors:
+            with _noting_failure(detector.name, self._unfitted):
+                if fitted := detector.fit(reference) if reference else detector.while_collecting():
+                    self._fitted.append(fitted)
+
+    def evaluate(
+        self, images: Images, plans: Sequence[DayPlan], yesterday: Evaluation | None, run: Runner
+    ) -> Evaluated:
+        """Evaluate a run of days, oldest first. `images` hold all their windows, and `run` measures distances."""
+        failures = dict(self._unfitted)
+        for detector in self._fitted:
+            with _noting_failure(detector.name, failures):
+                images = detector.annotate(images)
+        by_scope = {scope: images.of_scope(scope) for scope in {scope for plan in plans for scope in plan.scopes}}
+        ready = []
+        for detector in self._fitted:
+            if detector.name not in failures:
+                with _noting_failure(detector.name, failures):
+                    ready.append(detector.prepared(by_scope, plans, run))
+        days = []
+        for plan in plans:
+            yesterday = self._evaluate_day(ready, failures, by_scope, plan, yesterday)
+            days.append(yesterday)
+        return Evaluated(days, images)
+
+    def _evaluate_day(
+        self,
+        detectors: Sequence[Detector],
+        failed_before: Mapping[str, str],
+        images: Mapping[Scope, Images],
+        plan: DayPlan,
+        yesterday: Evaluation | None,
+    ) -> Evaluation:
+        reference = self._reference
+        calibration_ids = {scope: reference.of(scope).calibration_id for scope in plan.scopes} if reference else {}
+        length = reference.method.window_days if reference else 1
+        windows = {scope: images[scope].window(plan.ordinal, length) for scope in plan.scopes}
+        day = Day(**vars(plan), windows=windows, open_topics=open_topics(yesterday, calibration_ids))
+        carries_on = yesterday and WHOLE_SITE not in yesterday.recalibrated_by(calibration_ids)
+        states = dict(yesterday.states) if yesterday and carries_on else {}
+
+        steps: dict[str, Step] = {}
+        failures = dict(failed_before)
+        for detector in detectors:
+            with _noting_failure(detector.name, failures):
+                step = detector.step(day, _as_stored(states.get(detector.name)))
+                step = replace(step, signals=list(step.signals), state=_as_stored(step.state))
+                if unlisted := {signal.topic.alert for signal in step.signals} - {
+                    kind.name for kind in detector.alerts
+                }:
+                    failures[detector.name] = f"its `alerts` lack {', '.join(sorted(unlisted))}."
+                else:
+                    steps[detector.name], states[detector.name] = step, step.state
+
+        signals = {signal.topic: signal for step in steps.values() for signal in step.signals}
+        signals |= {signal.topic: signal for signal in self._failure_signals(day, failures)}
+        return Evaluation(
+            day=plan.date,
+            conditions=plan.conditions,
+            calibration_ids=calibration_ids,
+            signals=signals,
+            alerts=alerts_after(yesterday, plan.date, signals, calibration_ids),
+            states={name: state for name, state in states.items() if state is not None},
+            measurements={name: step.measurements for name, step in steps.items()},
+        )
+
+    def _failure_signals(self, day: Day, failures: Mapping[str, str]) -> Iterator[Signal]:
+        """Say which detectors failed. What one had said of this day before stands, or its alerts would vanish."""
+        for name, detector in self._types.items():
+            if name in failures:
+                yield DETECTOR_FAILED.signal(WHOLE_SITE, State.RAISED, name, cause=failures[name])
+                own = {kind.name for kind in detector.alerts}
+                yield from (s for s in (day.earlier.signals.values() if day.earlier else ()) if s.topic.alert in own)
+            elif DETECTOR_FAILED.topic(WHOLE_SITE, name) in day.open_topics:
+                yield DETECTOR_FAILED.signal(WHOLE_SITE, State.CLEAR, name)
+
+
+def open_topics(yesterday: Evaluation | None, calibration_ids: Mapping[Scope, int]) -> frozenset[Topic]:
+    """The topics of yesterday's open alerts, but for those of a scope that today has another calibration."""
+    if yesterday is None:
+        return frozenset()
+    recalibrated = yesterday.recalibrated_by(calibration_ids)
+    return frozenset(topic for topic in yesterday.open_alerts if topic.scope not in recalibrated)
+
+
+def alerts_after(
+    yesterday: Evaluation | None, day: date, signals: Mapping[Topic, Signal], calibration_ids: Mapping[Scope, int]
+) -> tuple[Alert, ...]:
+    """The alerts that follow from yesterday's and from a day's signals."""
+    if yesterday is None:
+        return advance((), signals, day, ALERT_KINDS)
+    return advance(
+        yesterday.open_alerts.values(), signals, day, ALERT_KINDS, yesterday.recalibrated_by(calibration_ids)
+    )
+
+
+def scopes_of(window: Images, calibrated: Collection[Scope], yesterday: Iterable[Scope] = ()) -> set[Scope]:
+    """A day's scopes: those that are calibrated, and any other from its 11th image until it has none."""
+    still_there = (scope for scope in yesterday if window.in_scope(scope).any())
+    return {WHOLE_SITE, *calibrated, *window.points_of_care(), *still_there}
+
+
+@contextmanager
+def _noting_failure(detector: str, failures: dict[str, str]) -> Iterator[None]:
+    """Keep a bug in one detector from stopping the others. A lack of memory or of workers still fails the pass."""
+    try:
+        yield
+    except (ExporterError, MemoryError):
+        raise
+    except Exception as error:
+        failures[detector] = describe(error)
+
+
+def _as_stored(state: object) -> object:
+    """A copy as the store would give it back, so that a day is the same whether or not a pass ended before it."""
+    return orjson.loads(orjson.dumps(state, option=orjson.OPT_SERIALIZE_NUMPY))

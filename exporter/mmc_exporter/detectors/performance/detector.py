@@ -1,0 +1,59 @@
+"""Whether the model's AUROC, where labels have arrived, is under its normal range."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+from mmc_exporter.detectors.detector import Day, Detector, Step
+from mmc_exporter.detectors.performance.measures import Bands, Measure, measure_window
+from mmc_exporter.detectors.reference import Reference
+from mmc_exporter.domain.outputs import Output
+from mmc_exporter.domain.scope import WHOLE_SITE, Scope
+from mmc_exporter.domain.signals import AlertKind, Signal, State
+
+_AVERAGES_IN_WORDS = {"macro": "the mean of the findings", "micro": "all findings pooled"}
+
+PERFORMANCE_LOW = AlertKind(
+    name="MMCPerformanceLow",
+    severity="warning",
+    label="Less accurate",
+    text="The model's accuracy (AUROC) is under its normal range for {subjects}.",
+    figures_text="{auroc:.2f}",
+    advice="Tell the model's clinical owner that its accuracy is low.",
+    question="the model is as accurate as it was",
+    json_name="auroc_low",
+    subject_title=lambda finding: _AVERAGES_IN_WORDS.get(finding) or Output(finding=finding).title.lower(),
+    subject_labels=lambda finding: {"finding": finding},
+)
+
+
+@dataclass(frozen=True)
+class Performance(Detector):
+    name = "performance"
+    alerts = (PERFORMANCE_LOW,)
+
+    reference: Reference
+
+    @classmethod
+    def fit(cls, reference: Reference) -> Self:
+        return cls(reference)
+
+    def step(self, day: Day, state: None) -> Step:
+        measured = {scope: measure_window(day.windows[scope], self._bands(scope)) for scope in day.scopes}
+        signals = [signal for scope, measures in measured.items() for signal in auroc_signals(scope, measures)]
+        if self._bands(WHOLE_SITE).ranges and not any(signal.topic.scope.is_whole_site for signal in signals):
+            # The reference had labels, and this window has too few.
+            signals.append(PERFORMANCE_LOW.signal(WHOLE_SITE, State.UNKNOWN, "micro"))
+        return Step(signals, measurements=measured)
+
+    def _bands(self, scope: Scope) -> Bands:
+        """A point of care that the reference lacks is measured like the whole site, but has no normal range."""
+        return self.reference.of(scope).bands.get(scope) or replace(self.reference.bands[WHOLE_SITE], ranges={})
+
+
+def auroc_signals(scope: Scope, measures: Iterable[Measure]) -> Iterator[Signal]:
+    """A signal for each AUROC that has a normal range."""
+    for measure in measures:
+        if measure.measure == "auroc" and measure.band_lower is not None:
+            auroc = measure.value if measure.low else None
+            yield PERFORMANCE_LOW.signal(scope, State.of(measure.low), measure.finding, auroc=auroc)

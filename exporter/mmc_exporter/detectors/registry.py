@@ -1,0 +1,25 @@
+"""Every detector, and every kind of alert that they raise."""
+
+from collections.abc import Mapping
+from pkgutil import resolve_name
+
+from mmc_exporter.detectors.detector import Detector
+from mmc_exporter.detectors.evaluation import DETECTOR_FAILED
+from mmc_exporter.domain.signals import AlertKind
+
+# One line registers a detector. Alerts of the same severity are shown in this order.
+_REGISTERED = (
+    "answers:Answers",
+    "mmc_plus.detector:MMCPlus",
+    "volume:Volume",
+    "versions:Versions",
+    "unreadable:Unreadable",
+    "gate.detector:SketchGate",
+    "performance.detector:Performance",
+    "dropped_rows:DroppedRows",
+)
+
+DETECTORS: tuple[type[Detector], ...] = tuple(resolve_name(f"mmc_exporter.detectors.{name}") for name in _REGISTERED)
+ALERT_KINDS: Mapping[str, AlertKind] = {
+    kind.name: kind for kind in (*(kind for detector in DETECTORS for kind in detector.alerts), DETECTOR_FAILED)
+}

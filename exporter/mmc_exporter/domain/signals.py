@@ -1,0 +1,89 @@
+"""What a detector says of one subject, in one scope, on one day."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+from mmc_exporter.domain.scope import Scope
+
+Severity = Literal["critical", "warning"]
+
+
+class State(StrEnum):
+    RAISED = "raised"  # the fault is there
+    CLEAR = "clear"  # there is evidence that it is not
+    UNKNOWN = "unknown"  # there is too little evidence either way
+
+    @classmethod
+    def of(cls, fault: bool | None) -> "State":
+        return cls.UNKNOWN if fault is None else cls.RAISED if fault else cls.CLEAR
+
+    @classmethod
+    def worst(cls, states: Iterable["State"]) -> "State":
+        """Raised if any is, and clear only if all are."""
+        return min(states, key=(cls.RAISED, cls.UNKNOWN, cls.CLEAR).index, default=cls.UNKNOWN)
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    """A share of some images. It keeps their number, so that a share of very few is never shown."""
+
+    share: float
+    images: int
+
+
+Figures = Mapping[str, float | str | Rate]
+
+
+class Topic(NamedTuple):
+    """What a signal or an alert is about. At most one alert is open for each."""
+
+    alert: str  # the name of its kind
+    scope: Scope
+    subject: str = ""  # the field, finding or fault, if the kind has several
+
+
+@dataclass(frozen=True, slots=True)
+class Signal:
+    """A detector that gives no signal for a topic has said "unknown"."""
+
+    topic: Topic
+    state: State
+    figures: Figures = field(default_factory=dict)
+
+
+def _subject_label(subject: str) -> Mapping[str, str]:
+    return {"subject": subject} if subject else {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlertKind:
+    """One alert of Prometheus: how grave it is, and how the pages, the report and `explain` word it."""
+
+    name: str  # as in its rule, such as MMCResultsStuck
+    severity: Severity
+    label: str  # a word or two, for a badge
+    text: str  # a sentence, in which {subjects} stands for all the subjects that are open in one scope
+    figures_text: str = ""  # a format string over the signal's figures, which is put in brackets
+    advice: str = ""
+    # If the whole site has only unknown signals of a kind with a question, the verdict is "not watched".
+    question: str = ""  # it follows "It cannot be said whether"
+    json_name: str = ""  # its `kind` in `explain --json`, if that is not its name
+    subject_title: Callable[[str], str] = str
+    subject_labels: Callable[[str], Mapping[str, str]] = _subject_label  # the subject as labels of a metric
+    superseded_by: tuple["AlertKind", ...] = ()  # while one of these is open in its scope, this one is not
+    restarts_on_recalibration: bool = False  # it begins a new episode, even if it is still raised
+
+    def topic(self, scope: Scope, subject: str = "") -> Topic:
+        return Topic(self.name, scope, subject)
+
+    def signal(self, scope: Scope, state: State, subject: str = "", **figures: float | str | Rate | None) -> Signal:
+        """A signal of this kind. A figure that is None or not finite is left out."""
+        kept = {
+            name: value if isinstance(value, str | Rate) else float(value)
+            for name, value in figures.items()
+            if value is not None and (isinstance(value, str | Rate) or math.isfinite(value))
+        }
+        return Signal(self.topic(scope, subject), state, kept)

@@ -1,0 +1,33 @@
+"""Keeping the performance bands in step with the reference's labels, which may arrive long after it is frozen."""
+
+from dataclasses import replace
+from datetime import date
+from hashlib import sha256
+
+from mmc_exporter.detectors.reference import Reference, bands_of
+from mmc_exporter.pipeline.job import Job
+from mmc_exporter.store import bands, windows
+from mmc_exporter.store.calibrations import Calibration
+from mmc_exporter.store.encoding import canonical
+from mmc_exporter.store.models import ModelState
+
+
+def with_current_bands(job: Job, state: ModelState, calibration: Calibration, reference: Reference) -> Reference:
+    """The reference with its bands. They are refitted if its labels or the operating points have changed."""
+    points = canonical(job.model.operating_points)
+    pruned = reference.first < (state.pruned_before or date.min)
+    with job.store.read() as connection:
+        digest, stored = bands.latest(connection, calibration)
+        if digest.endswith(points) and (pruned or (state.stale_scores_from or date.max) > reference.last):
+            return replace(reference, bands=stored)
+        labelled = (
+            reference.images if pruned else windows.load(connection, job.name, reference.first, reference.last).images
+        )
+
+    findings = reference.images.findings()
+    inputs = sha256(labelled.outputs(findings).tobytes() + labelled.truths(findings).tobytes()).hexdigest() + points
+    if inputs != digest:
+        stored = bands_of(reference, labelled, job.model.operating_points)
+        with job.store.write() as connection:
+            bands.add(connection, calibration, inputs, stored)
+    return replace(reference, bands=stored)

@@ -1,0 +1,39 @@
+"""Images, references and days made by hand, for testing a detector without a store."""
+
+from datetime import date
+
+import numpy as np
+
+from mmc_exporter.detectors.detector import DayPlan
+from mmc_exporter.detectors.evaluation import Conditions
+from mmc_exporter.detectors.mmc_plus.calibration import Method
+from mmc_exporter.detectors.monitor import Monitor
+from mmc_exporter.detectors.reference import Reference
+from mmc_exporter.domain.images import Images
+from mmc_exporter.domain.scope import WHOLE_SITE
+
+
+def images(outputs=None, labels=None, days=None, **fields):
+    """Images on the days with these ordinals, by default all on day 1."""
+    count = len(next(iter({**(outputs or {}), **fields}.values())))
+    return Images.from_columns(
+        keys=np.arange(count, dtype=np.uint64),
+        days=np.ones(count, np.int64) if days is None else np.array(days),
+        fields=fields,
+        predictions=outputs or {},
+        labels=labels or {},
+    )
+
+
+def reference_of(all_images, last):
+    """A reference of the days 1 to `last`, without what MMC+ or the gate would add."""
+    period = {"first": date.fromordinal(1), "last": date.fromordinal(last)}
+    return Reference(**period, method=Method({}), images=all_images.window(last, last), scopes={})
+
+
+def evaluate(detectors, all_images, reference_days, days, yesterday=None):
+    """The whole site's evaluation on each of these ordinals."""
+    plans = [DayPlan(date=date.fromordinal(d), scopes=[WHOLE_SITE], conditions=Conditions(threshold=10)) for d in days]
+    return (
+        Monitor(reference_of(all_images, reference_days), detectors).evaluate(all_images, plans, yesterday, None).days
+    )
