@@ -1,4 +1,4 @@
-"""The figures of docs/performance.md: python -m benchmarks [NAME...]
+"""The figures of docs/evidence/speed.md: python -m benchmarks [NAME...]
 
 Each feature is timed through the installed command or over HTTP, on PostgreSQL. All of it takes about an hour.
 """

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks.speed.timing import MODEL, Cost, mirrored, show, stages, timed
 from mmc_exporter.demo import hospital
+from mmc_exporter.demo.hospital import SimulatedSite
 from mmc_exporter.domain.days import DAY
 from mmc_exporter.store import Store, calibrations
 from tests.services import Postgres
@@ -21,7 +22,13 @@ def volume(postgres: Postgres, folder: Path) -> None:
     """
     days = {}
     for factor in (1, 10):
-        simulated = hospital.Site(FIRST_DAY, hospital.REFERENCE_DAYS + 2, factor * PAPER_IMAGES_PER_DAY, 1024, seed=78)
+        simulated = SimulatedSite(
+            first_day=FIRST_DAY,
+            days=hospital.REFERENCE_DAYS + 2,
+            images_per_day=factor * PAPER_IMAGES_PER_DAY,
+            dimensions=1024,
+            seed=78,
+        )
         site = mirrored(postgres, folder / str(factor), simulated, draws=1)
         last = FIRST_DAY + (hospital.REFERENCE_DAYS - 1) * DAY
         show(f"{factor} times the volume, the first pass", f"{timed(site, 'run', '--until', last)}; {stages(site)}")
@@ -39,7 +46,12 @@ def volume(postgres: Postgres, folder: Path) -> None:
 
 def history(postgres: Postgres, folder: Path) -> None:
     """With one draw and few images, so that whatever grows with the history is not hidden by transport."""
-    site = mirrored(postgres, folder, hospital.Site(FIRST_DAY, 2003, 15, 16, seed=79), draws=1)
+    site = mirrored(
+        postgres,
+        folder,
+        SimulatedSite(first_day=FIRST_DAY, days=2003, images_per_day=15, dimensions=16, seed=79),
+        draws=1,
+    )
     days: dict[int, Cost] = {}
     for stored in (200, 2000):
         site.run("run", "--until", FIRST_DAY + (stored - 1) * DAY)

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from benchmarks.speed.timing import show
 from mmc_exporter.demo import hospital
+from mmc_exporter.demo.hospital import SimulatedSite
 from mmc_exporter.demo.mirror import write_parquet
 from mmc_exporter.domain.days import DAY
 from tests.services import Postgres
@@ -20,7 +21,13 @@ MODELS, PLACES, REFERENCE_DAYS, NEW_DAYS = 5, 20, 59, 6
 
 
 def run(postgres: Postgres, folder: Path) -> None:
-    rows = pa.concat_tables(hospital.simulate(hospital.Site(FIRST_DAY, REFERENCE_DAYS + NEW_DAYS, 220, 16, seed=80)))
+    rows = pa.concat_tables(
+        hospital.simulate(
+            SimulatedSite(
+                first_day=FIRST_DAY, days=REFERENCE_DAYS + NEW_DAYS, images_per_day=220, dimensions=16, seed=80
+            )
+        )
+    )
     places = pa.array([f"Room {index % PLACES}" for index in range(len(rows))])
     rows = rows.set_column(rows.column_names.index("point_of_care"), "point_of_care", places)
     write_parquet([rows], folder / "rows.parquet")

@@ -51,7 +51,7 @@ def stages(site: Site) -> dict[str, float]:
         return dict(models.load(connection, MODEL).durations)
 
 
-def mirrored(postgres: Postgres, folder: Path, simulated: hospital.Site, **settings: object) -> Site:
+def mirrored(postgres: Postgres, folder: Path, simulated: hospital.SimulatedSite, **settings: object) -> Site:
     mirror = postgres.new_database()
     load_postgres(hospital.simulate(simulated), DatabaseUrl(mirror).url, "mmc_images")
     reference = {"from": simulated.first_day, "to": simulated.first_day + (hospital.REFERENCE_DAYS - 1) * DAY}

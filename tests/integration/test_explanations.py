@@ -73,7 +73,7 @@ def text_of(page):
 def snapshot_of(site):
     with Store.create(site.config.store).read() as connection:
         statuses = tuple(model_status(connection, site.config, name) for name in site.config.models)
-        return Snapshot(statuses, trail.head(connection), store_up=True)
+        return Snapshot(models=statuses, head=trail.head(connection), store_up=True)
 
 
 def get(site, snapshot=None, status=200, pages=None, **query):
@@ -111,7 +111,8 @@ def test_explain_names_the_field_the_place_and_the_day(scored):
 
 def test_a_steady_point_of_care_has_nothing_to_explain(scored):
     text = scored.run("explain", "--point-of-care", WARD, "--day", "2024-04-15").stdout
-    assert text.startswith(f"edema, {WARD}, 2024-04-15\nNo drift.")
+    assert text.startswith("edema: needs action. Drift across the whole site")  # the verdict is the model's
+    assert f"\n\nedema, {WARD}, 2024-04-15\nNo drift." in text
     assert "Nothing stands out." in text
     assert "What to do" not in text
 
@@ -281,14 +282,11 @@ def test_the_pages_load_no_heavy_library(scored):
     program = """
 import sys, pathlib
 from mmc_exporter.config import load_config
-from mmc_exporter.serve import metrics
-from mmc_exporter.serve import pages
-from mmc_exporter.serve import server
-from mmc_exporter.serve import snapshot
+from mmc_exporter.serve import metrics, pages, server, snapshot
 config = load_config(pathlib.Path("mmc.yml"))
 watcher = snapshot.Watcher(config, metrics.results_text)
 watcher.looked.wait()
-assert b"It began" in pages.Pages().respond(server.Request("/", {}, {}), watcher.snapshot(), config).body
+assert b"It began" in pages.Pages().respond(server.HttpRequest("/", {}, {}), watcher.snapshot(), config).body
 print(sorted({"numba", "scipy", "matplotlib", "pyarrow", "torch"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", program], cwd=scored.folder, text=True) == "[]\n"

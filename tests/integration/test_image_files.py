@@ -299,7 +299,7 @@ def test_a_read_error_inside_a_header_is_an_outage_unless_it_is_about_that_file(
 
 def read_headers_as_a_daemon(root):
     multiprocessing.current_process().daemon = True  # as in a Dask worker
-    results = read_files(ImagesConfig(root=root, encoder="none"), ["a", "b"], {"kvp": "number"}, embed=True)
+    results = read_files(ImagesConfig(root=root, encoder="none"), ["a", "b"], {"kvp": field_named("kvp")}, embed=True)
     return results, "torch" in sys.modules
 
 

@@ -20,6 +20,7 @@ import pytest
 import yaml
 
 from mmc_exporter.config import ModelConfig, SourceConfig
+from mmc_exporter.domain.outputs import Output
 from mmc_exporter.errors import ExporterError, SourceDownError
 from mmc_exporter.inputs.tables import connection, open_source
 from mmc_exporter.inputs.tables import source as source_module
@@ -195,7 +196,7 @@ def test_near_misses_are_named_and_not_used(holding):
         assert source.layout.used["point_of_care"] == "PointOfCare"
         assert source.layout.ignored == ["gender", "view_postion", "PatientName"]
         assert source.layout.near == {"gender": "patient_sex", "view_postion": "view_position"}
-        assert (source.layout.outputs, source.layout.labelled) == (["lung_mass"], [])
+        assert (source.layout.outputs, source.layout.labelled) == ([Output(finding="lung_mass")], [])
 
 
 def test_the_nih_stream_is_the_same_from_a_mirror_and_a_file(shared_data, url):

@@ -40,9 +40,9 @@ class View:
 
     @property
     def notices(self) -> list[tuple[Scope, Notice]]:
-        """The page's own drift state and alerts and, on the whole site's page, every other scope's alerts too."""
+        """The scope's alerts other than drift. The whole site's page also has all those of the other scopes."""
         here, evaluation = self.explanation, self.status.evaluation
-        found = [(here.scope, notice) for notice in (here.state, *here.warnings)]
+        found = [(here.scope, notice) for notice in here.warnings]
         if here.scope.is_whole_site:
             others = (other.explanation for other in self.points_of_care)
             found += [(other.scope, other.state) for other in others if other.state.alert]
