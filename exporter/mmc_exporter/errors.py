@@ -21,7 +21,7 @@ def describe(error: BaseException) -> str:
     if isinstance(error, ExporterError):
         return str(error)
     if isinstance(error, MemoryError):
-        return "out of memory. Give the exporter more, as the sizing guide says."
+        return "out of memory. Give the exporter more, as docs/sizing.md says."
     frames = traceback.extract_tb(error.__traceback__)
     log.debug("where it failed:\n%s", "".join(traceback.format_list(frames)))
     if isinstance(error, OSError) and error.errno:

@@ -16,7 +16,7 @@ from mmc_exporter.cli.options import DAY, WORDS, Site, with_site
 @click.option("--effective", type=DAY, help="The first day to score with it.  [default: the latest due day]")
 @click.option("--point-of-care", default="", metavar="NAME", help="Calibrate this point of care alone.")
 @click.option("--accept-deletions", is_flag=True, help="Believe a source that has lost many rows or values.")
-@click.option("--dry-run", is_flag=True, help="Only show what the new reference would absorb.")
+@click.option("--dry-run", is_flag=True, help="Only show what would count as normal from then on.")
 @with_site
 def calibrate(
     site: Site,

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 @click.command()
 @with_site
 def check(site: Site) -> None:
-    """Look at the source, and say what will be used and what can be calibrated. It stores nothing."""
+    """Look at the source, and say what will be used and what can be calibrated. It stores no row."""
     from mmc_exporter.report.check.text import check_lines
     from mmc_exporter.store import Store
 

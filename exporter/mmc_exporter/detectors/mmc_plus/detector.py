@@ -59,7 +59,7 @@ WINDOW_UNSCORED = AlertKind(
     name="MMCWindowUnscored",
     severity="warning",
     label="No score",
-    text="Images still arrive, but too few for a drift score.",
+    text="Too few images have come for a drift score.",
     advice="Compare the mirror's count of studies with the PACS's.",
     json_name="too_few_images",
 )
