@@ -12,11 +12,18 @@ from mmc_exporter.domain.codes import code_of
 from mmc_exporter.domain.columns import LABEL_PREFIX, PREDICTION_PREFIX
 from mmc_exporter.domain.fields import STANDARD_FIELDS
 from mmc_exporter.domain.images import Images
+from mmc_exporter.transport import costs, solver
 
 
 def run_here(tasks: Sequence[DistanceTask]) -> list[list[Distance | None]]:
     """A `Runner` that uses this thread alone."""
     return [measure_distances(task) for task in tasks]
+
+
+def empty_the_solvers_caches() -> None:
+    """Make the solver as cold as in a process that has just started."""
+    solver._solved.clear()
+    costs._reference_tables.clear()
 
 
 def as_images(table: pa.Table) -> Images:

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from mmc_exporter.transport.solver import ExactTransport, Transport, exact_distance, forget
+from benchmarks.storeless import empty_the_solvers_caches
+from mmc_exporter.transport.solver import ExactTransport, Transport, exact_distance
 
 DRAWS = 20
 LATER_DAYS = 3
@@ -67,7 +68,7 @@ def measure(case: Case, drift: float) -> str:
     rng = np.random.default_rng(1)
     reference = simulate(case.reference, case.dimensions, 0, rng)
     solver, seconds = None, []
-    forget()
+    empty_the_solvers_caches()
     for arguments in windows(case, drift, rng):
         start = time.process_time()
         solver = solver or Transport(reference)

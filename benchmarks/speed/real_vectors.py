@@ -9,9 +9,10 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.speed.plain_method import transport
 from benchmarks.speed.timing import show
+from benchmarks.storeless import empty_the_solvers_caches
 from mmc_exporter.config import ImagesConfig
 from mmc_exporter.encoders.files import read_files
-from mmc_exporter.transport.solver import Transport, forget
+from mmc_exporter.transport.solver import Transport
 
 DATA = Path("../shared/data").absolute()
 DRAWS, SAMPLED = 20, 4
@@ -35,7 +36,7 @@ def run(*_: object) -> None:
             size = len(window)
             order = np.array([random.permutation(len(reference)) for _ in range(DRAWS)])
             u, v, w = order[:, :size].copy(), order[:, -size:].copy(), np.tile(np.arange(size), (DRAWS, 1))
-            forget()
+            empty_the_solvers_caches()
             started = time.process_time()
             ours = np.array(Transport(reference).distances(window, w[0].astype(np.uint64), u, v, w))
             fast = time.process_time() - started

@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from typing import get_args
 
 import numpy as np
 import pydicom
@@ -18,10 +19,10 @@ from pydicom.encaps import encapsulate
 
 from mmc_exporter.config import ImagesConfig
 from mmc_exporter.domain.fields import STANDARD_FIELDS, field_named
-from mmc_exporter.encoders.files import REASONS, read_files
+from mmc_exporter.encoders.files import read_files
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.inputs.pixels import decoder, decoder_pool
-from mmc_exporter.inputs.pixels.decoder_pool import DecodeRequest, decode_files
+from mmc_exporter.inputs.pixels.decoder_pool import DecodeRequest, UnreadableReason, decode_files
 from mmc_exporter.inputs.pixels.pictures import render
 from tests.dicom_files import write_dicom
 
@@ -32,7 +33,7 @@ WIDE = PIXELS.astype(np.uint16)
 
 def decode(path, size=32, fields=STANDARD_FIELDS):
     (result,) = decode_files(path.parent, [path.name], fields, size)
-    assert result.unreadable in (None, *REASONS)
+    assert result.unreadable in (None, *get_args(UnreadableReason))
     return result
 
 
@@ -323,5 +324,5 @@ def test_random_damage_to_a_file_is_never_an_outage(tmp_path, syntax):
         damaged[rng.integers(128, 700, 3)] = rng.integers(0, 256, 3)
         damaged.tofile(tmp_path / str(number))
     results = decode_files(tmp_path, list(map(str, range(60))), STANDARD_FIELDS, 32)
-    assert all((result.unreadable in REASONS) != (result.picture is not None) for result in results)
+    assert all((result.unreadable in get_args(UnreadableReason)) != (result.picture is not None) for result in results)
     assert 0 < sum(result.picture is None for result in results) < 60

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 import pytest
 from sqlalchemy import select
 
+from benchmarks.storeless import empty_the_solvers_caches
 from mmc_exporter.store import schema
 from mmc_exporter.store.integrity import faults
-from mmc_exporter.transport import solver
 from tests.small import SmallSite, day, make_rows
 
 
@@ -33,12 +33,12 @@ def test_a_second_pass_changes_no_image_score_alert_or_calibration(tmp_path, sto
 def test_day_by_day_all_at_once_and_shuffled_rows_give_the_same_scores(tmp_path):
     rows = make_rows(72, dimensions=3) + make_rows(6, start=72, shifted=True, dimensions=3)
     at_once = SmallSite(tmp_path / "once", rows).catch_up()
-    solver.forget()
+    empty_the_solvers_caches()
     shuffled = SmallSite(tmp_path / "shuffled", random.Random(0).sample(rows, len(rows))).catch_up()
     daily = SmallSite(tmp_path / "daily", rows)
     for today in range(68, 79):
         daily.write([row for row in rows if row["acquired_at"] < str(day(today))])
-        solver.forget()
+        empty_the_solvers_caches()
         daily.catch_up(today)
     assert at_once.alerts() and at_once.alerts() == shuffled.alerts() == daily.alerts()
     for scope in ("", "Ward"):

@@ -9,6 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from mmc_exporter.detectors.answers import Answers
 from mmc_exporter.detectors.mmc_plus.detector import MMCPlus
+from mmc_exporter.pipeline.scoring import stages
 from tests.services import execute
 from tests.small import ZONE, SmallSite, day, during, make_rows
 
@@ -98,6 +99,21 @@ def test_rows_without_an_id_warn_while_the_reference_is_collected_and_until_a_we
     assert open_in_metrics(site.catch_up(40).catch_up(66)) == {("MMCSourceRowsDropped", "")}
     site.write(rows)
     assert site.catch_up(67).catch_up(80).alerts() == [("MMCSourceRowsDropped", "", "", 39, 71, "recovered")]
+
+
+def test_old_alerts_are_not_exported_while_the_first_scoring_passes_through_them(tmp_path, monkeypatch):
+    site = SmallSite(tmp_path, during(without_outputs(make_rows(130)), range(75, 95), exam_code="NEW"), draws=1)
+    site.catch_up(40)
+    seen, commit = [], stages.commit
+
+    def watched(*arguments):
+        revised = commit(*arguments)
+        seen.append((bool(site.alerts("MMCComponentDrifted")), open_in_metrics(site)))
+        return revised
+
+    monkeypatch.setattr(stages, "commit", watched)
+    site.catch_up()
+    assert seen == [(False, set())] + [(True, set())] * 3
 
 
 def test_a_site_whose_answers_were_never_seen_is_not_called_fine_anywhere(tmp_path):

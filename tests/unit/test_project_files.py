@@ -26,5 +26,5 @@ def test_every_link_within_the_docs_leads_to_a_file_and_a_heading(page):
 def test_every_benchmark_still_imports():
     # The peers run in a virtualenv of their own.
     paths = [path for path in (ROOT / "benchmarks").rglob("*.py") if path.name != "peers.py"]
-    assert all([import_module(".".join(path.relative_to(ROOT).with_suffix("").parts)) for path in paths])
-    assert len(paths) > 20
+    modules = [import_module(".".join(path.relative_to(ROOT).with_suffix("").parts)) for path in paths]
+    assert len(modules) > 20

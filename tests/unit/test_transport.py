@@ -10,9 +10,10 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
+from benchmarks.storeless import empty_the_solvers_caches
 from mmc_exporter.transport import costs
 from mmc_exporter.transport.simd import FLOOR
-from mmc_exporter.transport.solver import ExactTransport, Transport, exact_distance, forget
+from mmc_exporter.transport.solver import ExactTransport, Transport, exact_distance
 
 
 def clusters(rng, n, d, apart):
@@ -86,7 +87,7 @@ def assert_exact(solver, reference, window, m, count=2, checked=(0, -1)):
 
 @pytest.fixture(autouse=True)
 def nothing_remembered():
-    forget()
+    empty_the_solvers_caches()
 
 
 @pytest.fixture
@@ -226,7 +227,7 @@ def test_threads_with_one_reference_get_the_results_of_one_thread():
     arguments = draws(reference, stream, 200, 20)
     with ThreadPoolExecutor(2) as pool:
         results = list(pool.map(lambda _: Transport(reference).distances(*arguments), range(4)))
-    forget()
+    empty_the_solvers_caches()
     for result in results:
         np.testing.assert_allclose(result, Transport(reference).distances(*arguments), rtol=1e-5)
 

@@ -9,20 +9,7 @@ from numpy.typing import NDArray
 from mmc_exporter.config import ImagesConfig
 from mmc_exporter.domain.fields import Fields
 from mmc_exporter.encoders.selection import load_encoder
-from mmc_exporter.inputs.pixels.decoder_pool import decode_files
-
-REASONS = (
-    "missing",
-    "forbidden",
-    "outside_root",
-    "truncated",
-    "oversized",
-    "no_pixels",
-    "unsupported",
-    "undecodable",
-    "crashed",
-    "timed_out",
-)
+from mmc_exporter.inputs.pixels.decoder_pool import UnreadableReason, decode_files
 
 
 @dataclass(frozen=True)
@@ -31,7 +18,7 @@ class FileResult:
 
     header: dict[str, str | float] = field(repr=False)
     embedding: NDArray[np.float32] | None = field(repr=False)
-    unreadable: str | None  # one of REASONS
+    unreadable: UnreadableReason | None
 
 
 def read_files(images: ImagesConfig, paths: Sequence[str], fields: Fields, *, embed: bool) -> list[FileResult]:

@@ -72,7 +72,7 @@ def figures(logits: NDArray[np.float32], labels: NDArray[np.float32], *, exclusi
 def _finetune(data: Labelled, base: ModelFolder, recipe: Recipe, folder: Path) -> Report:
     model = VisionModel(base)
     files = _read(data, base.size)
-    unreadable = dict(Counter(file.unreadable for file in files if file.unreadable))
+    unreadable = dict(Counter[str](file.unreadable for file in files if file.unreadable))
     kept = [row for row, file in enumerate(files) if file.picture is not None]
     reasons = ", ".join(f"{count} {reason}" for reason, count in unreadable.items())
     if len(kept) < len(files) / 2:

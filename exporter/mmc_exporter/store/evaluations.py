@@ -37,8 +37,8 @@ def of_day(connection: Connection, model: str, day: date | None, as_of: datetime
     return next(iter(list(load(connection, Selection(model, day, day, as_of=as_of)))), None) if day else None
 
 
-def last_day(connection: Connection, model: str, before: date = date.max) -> date | None:
-    return revisions.last_day(connection, evaluations, model, None, before)
+def last_day(connection: Connection, model: str, before: date = date.max, as_of: datetime | None = None) -> date | None:
+    return revisions.last_day(connection, evaluations, model, as_of, before)
 
 
 def episodes(connection: Connection, selection: Selection) -> list[Alert]:

@@ -71,7 +71,9 @@ def model_status(connection: Connection, config: Config, name: str) -> ModelStat
     latest = day_status(connection, name, state.scored_through) if state.scored_through else None
     evaluation = latest.evaluation if latest else None
     if latest is None and state.collected_images is not None:
-        evaluation = evaluations.of_day(connection, name, evaluations.last_day(connection, name))
+        # As the last sound pass left it. The first scoring may be part of the way through old days and their alerts.
+        then = state.last_success_at
+        evaluation = evaluations.of_day(connection, name, evaluations.last_day(connection, name, as_of=then), then)
     return ModelStatus(
         name=name, config=config.models[name], zone=config.timezone, state=state, latest=latest, evaluation=evaluation
     )

@@ -22,11 +22,6 @@ _shelving = threading.Lock()
 _building: dict[int, threading.Lock] = {}  # by the reference's size, so that a small table never waits for a large one
 
 
-def forget_tables() -> None:
-    with _shelving:
-        _reference_tables.clear()
-
-
 @dataclass(frozen=True)
 class Points:
     """Vectors, each with a 64-bit fingerprint of its content and its distance from the reference's centre."""

@@ -8,10 +8,10 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from mmc_exporter.transport.auction import MAX_SIZE, TOLERANCE, auction, opening_prices
-from mmc_exporter.transport.costs import Costs, Points, forget_tables, locate
+from mmc_exporter.transport.costs import Costs, Points, locate
 from mmc_exporter.transport.exact import exact_distance
 
-__all__ = ["ExactTransport", "Transport", "exact_distance", "forget"]
+__all__ = ["ExactTransport", "Transport", "exact_distance"]
 
 Rows = NDArray[np.int64]
 Distances = tuple[NDArray[np.float64], NDArray[np.float64]]
@@ -25,13 +25,6 @@ _UNKNOWN = np.finfo(np.float32).min
 # and the first days' scores are the calibration's own windows again.
 _solved: LRUCache[tuple[int, int], float] = LRUCache(100_000)
 _remembering = threading.Lock()
-
-
-def forget() -> None:
-    """Drop all that this process has learnt, as if it had just started."""
-    forget_tables()
-    with _remembering:
-        _solved.clear()
 
 
 class ExactTransport:

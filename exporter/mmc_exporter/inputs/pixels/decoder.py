@@ -19,14 +19,14 @@ from PIL import Image
 
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.inputs.pixels import formats
-from mmc_exporter.inputs.pixels.decoder_pool import Decoded, DecodeRequest
+from mmc_exporter.inputs.pixels.decoder_pool import Decoded, DecodeRequest, UnreadableReason
 from mmc_exporter.inputs.pixels.formats import UnreadableError
 
 MAX_FILE_BYTES = 2**30
 MAX_MEMORY_BYTES = 4 * 2**30
 
 # Any other error number is the share's fault, not one file's.
-_FILE_FAULTS = {
+_FILE_FAULTS: dict[int, UnreadableReason] = {
     **dict.fromkeys([errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP], "missing"),
     **dict.fromkeys([errno.EACCES, errno.EPERM], "forbidden"),
 }
@@ -70,7 +70,7 @@ def replies(request: DecodeRequest) -> Iterator[Decoded | ExporterError]:
     try:
         found, dicom, data = _read(request)
     except UnreadableError as error:
-        yield _root_outage(request.root) or Decoded({}, unreadable=str(error))
+        yield _root_outage(request.root) or Decoded({}, unreadable=error.reason)
         return
     except OSError as error:
         reason = _FILE_FAULTS.get(error.errno or 0)
@@ -120,9 +120,9 @@ def _locate(root: Path, name: str) -> Path:
     return path
 
 
-def _reason(error: Exception) -> str:
+def _reason(error: Exception) -> UnreadableReason:
     if isinstance(error, UnreadableError):
-        return str(error)
+        return error.reason
     return "oversized" if isinstance(error, MemoryError) else "undecodable"
 
 

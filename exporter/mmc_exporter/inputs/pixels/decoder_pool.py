@@ -16,6 +16,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing import Pipe
 from pathlib import Path
+from typing import Literal
 
 import loky
 
@@ -25,6 +26,19 @@ from mmc_exporter.inputs.pixels.pictures import Picture
 
 CPU_SECONDS = 60.0  # of processor time, for one file
 WAIT_SECONDS = 300.0  # on the clock, for each reply
+
+UnreadableReason = Literal[
+    "missing",
+    "forbidden",
+    "outside_root",
+    "truncated",
+    "oversized",
+    "no_pixels",
+    "unsupported",
+    "undecodable",
+    "crashed",
+    "timed_out",
+]
 
 _PROGRAM = ["-P", "-m", "mmc_exporter.inputs.pixels.decoder"]
 _ENVIRONMENT = {
@@ -49,7 +63,7 @@ class DecodeRequest:
 class Decoded:
     header: dict[str, str | float] = field(repr=False)
     picture: Picture | None = field(default=None, repr=False)
-    unreadable: str | None = None
+    unreadable: UnreadableReason | None = None
 
 
 class _Decoder:

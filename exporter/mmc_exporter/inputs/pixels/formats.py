@@ -14,6 +14,7 @@ from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
 from pydicom.pixels.utils import get_expected_length, get_j2k_parameters, pixel_array
 
 from mmc_exporter.domain.fields import Fields
+from mmc_exporter.inputs.pixels.decoder_pool import UnreadableReason
 from mmc_exporter.inputs.pixels.header import Header, read_header
 from mmc_exporter.inputs.pixels.pictures import Picture, is_large, render
 
@@ -30,7 +31,11 @@ _NATIVE_SYNTAXES = {
 
 
 class UnreadableError(Exception):
-    """A fault of one file. Its text is the reason, one of `files.REASONS`."""
+    """A fault of one file."""
+
+    def __init__(self, reason: UnreadableReason) -> None:
+        super().__init__(reason)
+        self.reason = reason
 
 
 def is_dicom(start: bytes) -> bool:
