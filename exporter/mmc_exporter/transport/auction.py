@@ -18,13 +18,13 @@ TOLERANCE = 1e-5
 MAX_SIZE = _COLUMN = 0xFFFF
 _EXACT = 1 << 16
 _TICK = 1 << 17
-_REACH = 2.0**40  # ticks in the largest possible cost
-_NEVER = 1 << 62
-_SHRINK = 5  # of ε from round to round
-_CAREFUL_LIST = 24
+_MAX_COST_TICKS = 2.0**40  # ticks in the largest possible cost
+_INFINITE = 1 << 62
+_EPSILON_DIVISOR = 5  # of ε from round to round
+_EXACT_SHORTLIST_SIZE = 24
 
 # Without reference counts, an array costs nothing to pass.
-_step = njit(nogil=True, error_model="numpy", forceinline=True, no_cpython_wrapper=True, _nrt=False)
+_inlined = njit(nogil=True, error_model="numpy", forceinline=True, no_cpython_wrapper=True, _nrt=False)
 
 
 @njit(nogil=True, fastmath=True, no_cpython_wrapper=True, _nrt=False)
@@ -36,9 +36,9 @@ def _exact_entry(point: NDArray, other: NDArray, column: int, ticks: float) -> n
     return np.int64(np.sqrt(total) * ticks) * _TICK + _EXACT + column
 
 
-@_step
+@_inlined
 def _best_two(entries: NDArray, count: int, prices: NDArray) -> tuple[int, int]:
-    best = second = _NEVER
+    best = second = _INFINITE
     for k in range(count):
         value = entries[k] + prices[np.uint64(entries[k] & _COLUMN)]
         second = min(second, max(best, value))
@@ -46,7 +46,7 @@ def _best_two(entries: NDArray, count: int, prices: NDArray) -> tuple[int, int]:
     return best, second
 
 
-@_step
+@_inlined
 def _scan(
     codes: NDArray, upcoming: NDArray, rough: NDArray, mask: int, lanes: NDArray, entries: NDArray, ticks: float
 ) -> tuple:
@@ -59,16 +59,16 @@ def _scan(
     for k in range(count):
         entries[k] += np.int64(decode(codes[np.uint64(entries[k])]) * ticks) * _TICK
     bound = float(np.int32(third & ~mask).view(np.float32)) * (1 - 2.0**-22) - FLOOR  # less float32's rounding
-    return count, int(min(max(bound * ticks, 0.0), 16 * _REACH)) * _TICK
+    return count, int(min(max(bound * ticks, 0.0), 16 * _MAX_COST_TICKS)) * _TICK
 
 
-@_step
-def _scan_carefully(
+@_inlined
+def _scan_exactly(
     codes: NDArray, prices: NDArray, entries: NDArray, point: NDArray, b: NDArray, columns: NDArray, ticks: float,
     unit: float,
 ) -> tuple:  # fmt: skip
     """Refill a shortlist from exact costs, for when the lower bounds cannot tell the best columns apart."""
-    count, worst, bound, work = 0, 0, _NEVER, 4 * len(columns)
+    count, worst, bound, work = 0, 0, _INFINITE, 4 * len(columns)
     for j in range(len(columns)):
         if np.int64(decode(codes[j]) * ticks) * _TICK + prices[j] >= bound:
             continue
@@ -77,8 +77,8 @@ def _scan_carefully(
         if entry + prices[j] >= bound:
             continue
         entries[worst] = entry
-        count = worst = min(count + 1, _CAREFUL_LIST)
-        if count == _CAREFUL_LIST:
+        count = worst = min(count + 1, _EXACT_SHORTLIST_SIZE)
+        if count == _EXACT_SHORTLIST_SIZE:
             bound = -1
             for k in range(count):
                 value = (entries[k] + prices[entries[k] & _COLUMN]) & -_TICK
@@ -112,7 +112,7 @@ def auction(
     if reach > 1e30:  # prices must fit a float32
         return np.nan
     m = len(rows)
-    ticks = _REACH / reach
+    ticks = _MAX_COST_TICKS / reach
     worth = 1 / (ticks * _TICK)
     prices = np.empty(m, np.int64)
     rough = np.empty(codes.shape[1], np.float32)
@@ -121,7 +121,7 @@ def auction(
     counts, bounds = np.empty(m, np.int64), np.empty(m, np.int64)
     owners, costs = np.empty(m, np.int64), np.empty(m, np.int64)
     for j in range(m):
-        prices[j] = np.int64(min(opening[j] * ticks, _REACH)) * _TICK
+        prices[j] = np.int64(min(opening[j] * ticks, _MAX_COST_TICKS)) * _TICK
         rough[j] = prices[j] * worth
         counts[j] = bounds[j] = 0
     for j in range(m, len(rough)):
@@ -132,7 +132,7 @@ def auction(
     ring = (mask + 1) * LANES - 1
     ready, stale = np.empty(ring + 1, np.int32), np.empty(ring + 1, np.int32)  # two queues of bidders
 
-    epsilon = int(min(max(step * ticks, 16.0), _REACH)) * _TICK
+    epsilon = int(min(max(step * ticks, 16.0), _MAX_COST_TICKS)) * _TICK
     budget = 800 * m * m + 10_000_000  # in steps of about one arithmetic operation
     patience = 16 * m
     exact = last = False
@@ -165,7 +165,7 @@ def auction(
                 budget -= 100
                 outbid = best > bounds[i] + leeway + epsilon // 2
                 if outbid and scanned:
-                    counts[i], bounds[i], work = _scan_carefully(
+                    counts[i], bounds[i], work = _scan_exactly(
                         codes[i], prices, entries, a[rows[i]], b, columns, ticks, unit
                     )
                     budget -= work
@@ -184,14 +184,14 @@ def auction(
             costs[j] = (best & -_TICK) - prices[j]
             prices[j] = (min(second, bounds[i] + leeway) & -_TICK) - costs[j] + epsilon
             rough[j] = prices[j] * worth
-            if budget < 0 or prices[j] > 8 * _REACH * _TICK:
+            if budget < 0 or prices[j] > 8 * _MAX_COST_TICKS * _TICK:
                 return np.nan
             ready[ready_tail & ring] = owners[j]
             ready_tail += owners[j] >= 0
             owners[j] = i
             bids += 1
             if bids == patience:  # a price war: the prices are further off than this ε can mend
-                epsilon, bids = min(4 * epsilon, int(_REACH) * _TICK), 0
+                epsilon, bids = min(4 * epsilon, int(_MAX_COST_TICKS) * _TICK), 0
 
         mean = 0.0
         for j in range(m):
@@ -205,7 +205,7 @@ def auction(
             return np.nan
         if epsilon > planned:
             patience *= 2
-        epsilon = max(epsilon // _SHRINK & -_TICK, _TICK)
+        epsilon = max(epsilon // _EPSILON_DIVISOR & -_TICK, _TICK)
         last = exact and epsilon < 2 * enough
         if last:
             epsilon = (enough - enough // 32) & -_TICK  # the mean still falls a little

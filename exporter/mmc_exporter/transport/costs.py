@@ -18,8 +18,9 @@ _WINDOW_TABLE_CELLS = 100_000_000
 
 # The largest thing here depends on the reference alone, so the tasks of a process share it.
 _reference_tables: LRUCache[bytes, NDArray[np.uint16]] = LRUCache(340_000_000, getsizeof=np.size)
-_shelving = threading.Lock()
-_building: dict[int, threading.Lock] = {}  # by the reference's size, so that a small table never waits for a large one
+_reference_tables_lock = threading.Lock()
+# By the reference's size, so that a small table never waits for a large one.
+_build_locks: dict[int, threading.Lock] = {}
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,12 @@ class Points:
     """Vectors, each with a 64-bit fingerprint of its content and its distance from the reference's centre."""
 
     vectors: NDArray[np.float32]
-    prints: NDArray[np.uint64]
+    fingerprints: NDArray[np.uint64]
     radii: NDArray[np.float64]
 
 
 def locate(known: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> NDArray[np.int64]:
-    """Where in `known` each wanted fingerprint is, or -1."""
+    """The position in `known` of each wanted fingerprint, or -1 where it is absent."""
     if not len(known):
         return np.full(len(wanted), -1)
     order = np.argsort(known)
@@ -41,7 +42,7 @@ def locate(known: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> NDArray[np.
 
 
 class Costs:
-    """Builds each draw's matrix: afresh, or from tables that all draws share."""
+    """Builds each draw's cost matrix, by computing it or by looking it up in tables that all draws share."""
 
     def __init__(self, reference: NDArray[np.float32]) -> None:
         sample = reference[:: len(reference) // 256 + 1]
@@ -54,21 +55,24 @@ class Costs:
         self._reference_table: NDArray[np.uint16] | None = None
         self._cells_computed = 0
         self._window_table = np.empty((0, 0), np.uint16)
-        self._window_prints = np.empty(0, np.uint64)
-        self._tabled: Points | None = None
+        self._window_fingerprints = np.empty(0, np.uint64)
+        self._tabulated_window: Points | None = None
         self._reference_slots = self._window_slots = np.empty(0, np.int64)
 
     def points(self, vectors: NDArray[np.float32]) -> Points:
         vectors = np.ascontiguousarray(vectors, np.float32).view()
         vectors.flags.writeable = False  # also spares a second compilation for read-only input
         points = Points(vectors, np.empty(len(vectors), np.uint64), np.empty(len(vectors)))
-        _survey(vectors, self._centre, points.prints, points.radii)
+        _fingerprint_and_measure(vectors, self._centre, points.fingerprints, points.radii)
         if not np.isfinite(points.radii).all():
             raise ValueError("transport needs finite vectors")
         return points
 
     def codes(self, points: Points, rows: NDArray, columns: NDArray, draws: int) -> NDArray[np.uint16]:
-        """The matrix from points[rows] to reference[columns], valid until the next call; `draws` such are expected."""
+        """The coded cost matrix from points[rows] to reference[columns], valid until the next call.
+
+        `draws` is how many such matrices are expected, which decides whether a table is worth building.
+        """
         m = len(rows)
         width = _padded(m)
         if len(self._codes) < m * width:
@@ -84,7 +88,7 @@ class Costs:
             if (table := self._table_of_reference(len(rows) ** 2, draws)) is not None:
                 _gather(table, rows, columns, codes)
             return table is not None
-        if points is not self._tabled and not self._table_window(points, draws * len(rows) ** 2):
+        if points is not self._tabulated_window and not self._tabulate_window(points, draws * len(rows) ** 2):
             return False
         _gather(self._window_table, self._window_slots[rows], columns, codes)
         if self._reference_table is not None:
@@ -92,13 +96,13 @@ class Costs:
         return True
 
     def _table_of_reference(self, cells: int, draws: int) -> NDArray[np.uint16] | None:
-        """All distances within the reference, from the moment that doing without them would have cost more."""
-        size = len(self.reference.prints)
+        """The table of all distances within the reference, or None until it is cheaper than computing each matrix."""
+        size = len(self.reference.fingerprints)
         if self._reference_table is not None or size**2 > _REFERENCE_TABLE_CELLS:
             return self._reference_table
-        key = self.reference.prints.tobytes()
-        with _building.setdefault(size, threading.Lock()):
-            with _shelving:
+        key = self.reference.fingerprints.tobytes()
+        with _build_locks.setdefault(size, threading.Lock()):
+            with _reference_tables_lock:
                 table = _reference_tables.get(key)
             if table is None and self._cells_computed + draws * cells > size**2 / 2:
                 table, rows = np.empty((size, _padded(size)), np.uint16), np.arange(size)
@@ -106,20 +110,23 @@ class Costs:
                 for start in range(0, size, _BLOCK):
                     block = rows[start : start + _BLOCK]
                     self._compute(self.reference, block, columns[start // LANES :], table, block, start)
-                    _mirror(table, start)
-                with _shelving:
+                    _copy_rows_to_columns(table, start)
+                with _reference_tables_lock:
                     _reference_tables[key] = table
         self._cells_computed += cells
         self._reference_table = table
         return table
 
-    def _table_window(self, window: Points, cells: int) -> bool:
-        """Give each point of the window a row of distances to the whole reference, if that beats `cells` of work."""
-        size = len(self.reference.prints)
-        in_reference = np.full(len(window.prints), -1)
+    def _tabulate_window(self, window: Points, cells: int) -> bool:
+        """Tabulate each window point's distances to the whole reference, and return whether that was done.
+
+        It is not if the table would be too large, or would take more than `cells` of work.
+        """
+        size = len(self.reference.fingerprints)
+        in_reference = np.full(len(window.fingerprints), -1)
         if self._reference_table is not None:
-            in_reference = locate(self.reference.prints, window.prints)
-        slots = np.where(in_reference < 0, locate(self._window_prints, window.prints), -1)
+            in_reference = locate(self.reference.fingerprints, window.fingerprints)
+        slots = np.where(in_reference < 0, locate(self._window_fingerprints, window.fingerprints), -1)
         needed = int(np.count_nonzero(in_reference < 0))
         new = np.flatnonzero((in_reference < 0) & (slots < 0))
         if needed * size > _WINDOW_TABLE_CELLS or len(new) * size > cells:
@@ -128,18 +135,18 @@ class Costs:
             # Pages take memory only once written, so room to grow is free.
             capacity = min(2 * needed, _WINDOW_TABLE_CELLS // size)
             self._window_table = np.empty((capacity, _padded(size)), np.uint16)
-            self._window_prints = np.zeros(capacity, np.uint64)
+            self._window_fingerprints = np.zeros(capacity, np.uint64)
             slots[:], new = -1, np.flatnonzero(in_reference < 0)
         if len(new):
             slots[new] = np.setdiff1d(np.arange(len(self._window_table)), slots)[: len(new)]
             columns = self._packed(self.reference, np.arange(size), LANES)
             self._compute(window, new, columns, self._window_table, slots[new])
-            self._window_prints[slots[new]] = window.prints[new]
-        self._tabled, self._reference_slots, self._window_slots = window, in_reference, slots
+            self._window_fingerprints[slots[new]] = window.fingerprints[new]
+        self._tabulated_window, self._reference_slots, self._window_slots = window, in_reference, slots
         return True
 
     def _packed(self, points: Points, rows: NDArray, group: int) -> NDArray[np.float32]:
-        """The points in units, as (groups, d, group); the last one is repeated to fill its group."""
+        """The points divided by `unit`, in the shape (groups, d, group). The last is repeated to fill its group."""
         shape = -(-len(rows) // group), points.vectors.shape[1], group
         # Vector loads are fastest from the start of a cache line.
         memory = np.empty(math.prod(shape) + 16, np.float32)
@@ -150,7 +157,7 @@ class Costs:
     def _compute(
         self, points: Points, rows: NDArray, columns: NDArray, out: NDArray, slots: NDArray, start: int = 0
     ) -> None:
-        _fill(self._packed(points, rows, TILE_ROWS), columns, out, slots * out.shape[1] + start)
+        _encode_distances(self._packed(points, rows, TILE_ROWS), columns, out, slots * out.shape[1] + start)
 
 
 def _padded(size: int) -> int:
@@ -158,7 +165,7 @@ def _padded(size: int) -> int:
 
 
 @njit(nogil=True, cache=True, fastmath={"reassoc"})
-def _survey(vectors: NDArray, centre: NDArray, prints: NDArray, radii: NDArray) -> None:
+def _fingerprint_and_measure(vectors: NDArray, centre: NDArray, fingerprints: NDArray, radii: NDArray) -> None:
     for i in range(len(vectors)):
         fingerprint, square = np.uint64(0), 0.0
         for k in range(vectors.shape[1]):
@@ -166,7 +173,7 @@ def _survey(vectors: NDArray, centre: NDArray, prints: NDArray, radii: NDArray) 
             bits = np.float32(vectors[i, k]).view(np.uint32) if vectors[i, k] else np.uint32(0)  # -0 is 0
             fingerprint += _mix(np.uint64(bits) + np.uint64(k + 1) * np.uint64(0x9E3779B97F4A7C15))
         # Mixed once more, so that a sum of fingerprints tells which values shared a vector.
-        prints[i], radii[i] = _mix(fingerprint), np.sqrt(square)
+        fingerprints[i], radii[i] = _mix(fingerprint), np.sqrt(square)
 
 
 @njit(inline="always")
@@ -192,7 +199,7 @@ def _pack(vectors: NDArray, rows: NDArray, scale: float, out: NDArray) -> None:
 
 
 @njit(nogil=True, cache=True)
-def _fill(a: NDArray, b: NDArray, out: NDArray, starts: NDArray) -> None:
+def _encode_distances(a: NDArray, b: NDArray, out: NDArray, starts: NDArray) -> None:
     """Write the codes from each packed point of `a` to all of `b`, from its flat index in `starts` on."""
     dimensions = a.shape[1]
     shrink = np.float32(1 - (dimensions + 16) * 2.0**-24)  # twice the most that rounding can add
@@ -208,7 +215,7 @@ def _fill(a: NDArray, b: NDArray, out: NDArray, starts: NDArray) -> None:
 
 
 @njit(nogil=True, cache=True)
-def _mirror(table: NDArray, start: int) -> None:
+def _copy_rows_to_columns(table: NDArray, start: int) -> None:
     """Copy a block of rows of a symmetric table to its columns."""
     for j in range(np.uint64(start + _BLOCK), np.uint64(len(table))):
         for i in range(np.uint64(start), np.uint64(start + _BLOCK)):

@@ -44,21 +44,21 @@ def encode_tile(_context: Any, a: Any, b: Any, shrink: Any, out: Any, starts: An
         for part in range(LANES // width):
             sums = [cgutils.alloca_once_value(builder, floats(None)) for _ in range(TILE_ROWS)]
             with cgutils.for_range(builder, builder.extract_value(a.shape, 0)) as loop:
-                column = builder.load(_at(builder, b, floats, loop.index, LANES // width, part), align=4)
+                column = builder.load(_address(builder, b, floats, loop.index, LANES // width, part), align=4)
                 for row, total in enumerate(sums):
-                    coordinate = builder.load(_at(builder, a, _FLOAT, loop.index, TILE_ROWS, row))
-                    difference = builder.fsub(column, _spread(builder, coordinate, width))
+                    coordinate = builder.load(_address(builder, a, _FLOAT, loop.index, TILE_ROWS, row))
+                    difference = builder.fsub(column, _broadcast(builder, coordinate, width))
                     square = builder.fmul(difference, difference, flags=["contract"])
                     builder.store(builder.fadd(builder.load(total), square, flags=["contract"]), total)
             for row, total in enumerate(sums):
                 cost = _call(builder, f"sqrt.v{width}f32", floats, builder.load(total))
-                cost = builder.fadd(builder.fmul(cost, _spread(builder, values[2], width)), floats(FLOOR))
+                cost = builder.fadd(builder.fmul(cost, _broadcast(builder, values[2], width)), floats(FLOOR))
                 # The step back by one bit undoes that sum's rounding, which may have been upward.
                 bits = builder.sub(builder.bitcast(cost, words), words(_BASE + 1))
                 code = builder.ashr(_call(builder, f"smax.v{width}i32", words, bits, words(0)), words(_SHIFT))
                 code = builder.trunc(_call(builder, f"smin.v{width}i32", words, code, words(0xFFFF)), shorts)
                 start = builder.load(builder.gep(starts.data, [_WORD(row)]))
-                address = _at(builder, out, _SHORT, start, 1, part * width)
+                address = _address(builder, out, _SHORT, start, 1, part * width)
                 builder.store(code, builder.bitcast(address, shorts.as_pointer()), align=2)
 
     return types.void(a, b, types.float32, out, starts), generate
@@ -66,7 +66,7 @@ def encode_tile(_context: Any, a: Any, b: Any, shrink: Any, out: Any, starts: An
 
 @intrinsic
 def cheapest(_context: Any, codes: Any, upcoming: Any, prices: Any, mask: Any, out: Any) -> Any:
-    """Deal a row's values, `cost + FLOOR + price`, round the lanes, and keep each lane's three least.
+    """Find a row's cheapest columns: deal `cost + FLOOR + price` round the lanes, and keep each lane's three least.
 
     Writes the least of each lane, then the second least, to `out`, and returns the least third: no other column is
     cheaper than that. All are float32 bits with the column's round in place of the bits of `mask`. Prices must not be
@@ -78,18 +78,18 @@ def cheapest(_context: Any, codes: Any, upcoming: Any, prices: Any, mask: Any, o
         shorts, words, floats = (ir.VectorType(kind, LANES) for kind in (_SHORT, _WORD, _FLOAT))
         ranks = [cgutils.alloca_once_value(builder, words(_INFINITY)) for _ in range(3)]
         with cgutils.for_range(builder, builder.udiv(prices.nitems, prices.nitems.type(LANES))) as loop:
-            _prefetch(builder, _at(builder, upcoming, shorts, loop.index), 2 * LANES)
-            code = builder.zext(builder.load(_at(builder, codes, shorts, loop.index), align=2), words)
+            _prefetch(builder, _address(builder, upcoming, shorts, loop.index), 2 * LANES)
+            code = builder.zext(builder.load(_address(builder, codes, shorts, loop.index), align=2), words)
             cost = builder.bitcast(builder.add(builder.shl(code, words(_SHIFT)), words(_BASE)), floats)
-            value = builder.fadd(cost, builder.load(_at(builder, prices, floats, loop.index), align=4))
-            value = builder.and_(builder.bitcast(value, words), _spread(builder, builder.not_(values[3]), LANES))
-            value = builder.or_(value, _spread(builder, builder.trunc(loop.index, _WORD), LANES))
+            value = builder.fadd(cost, builder.load(_address(builder, prices, floats, loop.index), align=4))
+            value = builder.and_(builder.bitcast(value, words), _broadcast(builder, builder.not_(values[3]), LANES))
+            value = builder.or_(value, _broadcast(builder, builder.trunc(loop.index, _WORD), LANES))
             for rank in ranks:
                 held = builder.load(rank)
                 builder.store(_call(builder, f"smin.v{LANES}i32", words, value, held), rank)
                 value = _call(builder, f"smax.v{LANES}i32", words, value, held)
         for k in range(2):
-            builder.store(builder.load(ranks[k]), _at(builder, out, words, _WORD(k)), align=4)
+            builder.store(builder.load(ranks[k]), _address(builder, out, words, _WORD(k)), align=4)
         return _call(builder, f"vector.reduce.smin.v{LANES}i32", _WORD, builder.load(ranks[2]))
 
     return types.int32(codes, upcoming, prices, types.int32, out), generate
@@ -115,13 +115,13 @@ def _arrays(context: Any, builder: Any, signature: Any, values: Any, *places: in
     return [context.make_array(signature.args[k])(context, builder, values[k]) for k in places]
 
 
-def _at(builder: Any, array: Any, kind: Any, index: Any, stride: int = 1, offset: int = 0) -> Any:
+def _address(builder: Any, array: Any, kind: Any, index: Any, stride: int = 1, offset: int = 0) -> Any:
     """The address of element `index * stride + offset` of a contiguous array, taken as one of `kind`."""
     index = builder.add(builder.mul(index, index.type(stride)), index.type(offset))
     return builder.gep(builder.bitcast(array.data, kind.as_pointer()), [index])
 
 
-def _spread(builder: Any, value: Any, width: int) -> Any:
+def _broadcast(builder: Any, value: Any, width: int) -> Any:
     first = builder.insert_element(ir.VectorType(value.type, width)(None), value, _WORD(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_WORD, width)(None))
 

@@ -24,11 +24,11 @@ _UNKNOWN = np.finfo(np.float32).min
 # Solved problems, by the fingerprints of their two sets. D(U, V) recurs whenever a window has an earlier one's size,
 # and the first days' scores are the calibration's own windows again.
 _solved: LRUCache[tuple[int, int], float] = LRUCache(100_000)
-_remembering = threading.Lock()
+_solved_lock = threading.Lock()
 
 
 class ExactTransport:
-    """Distances against one reference, each solved from nothing by POT."""
+    """Computes transport distances to one reference exactly, solving each from scratch with POT."""
 
     def __init__(self, reference: NDArray[np.float32]) -> None:
         self._reference = reference
@@ -43,15 +43,17 @@ class ExactTransport:
 
 @dataclass(frozen=True)
 class _Solution:
-    """What each bidder of a solved problem paid, to start a similar one from."""
+    """What each bidder paid in a solved problem, kept to warm-start a similar one."""
 
-    prints: NDArray[np.uint64]
+    fingerprints: NDArray[np.uint64]
     outlays: NDArray[np.float32]
     spacing: float
 
 
 class Transport:
-    """Distances against one reference, within 1e-5 of the exact ones; keeps whatever makes the next window cheaper.
+    """Computes transport distances to one reference, within 1e-5 of the exact ones.
+
+    It keeps whatever makes the next window cheaper.
 
     One thread may use it at a time.
     """
@@ -72,14 +74,14 @@ class Transport:
         return self._each_draw(points, w, u), within
 
     def _each_draw(self, points: Points, rows: Rows, columns: Rows) -> NDArray[np.float64]:
-        prints = points.prints[rows], self._costs.reference.prints[columns]
+        fingerprints = points.fingerprints[rows], self._costs.reference.fingerprints[columns]
         found = np.empty(len(rows))
-        for draw, name in enumerate(zip(*(side.sum(axis=1).tolist() for side in prints), strict=True)):
-            with _remembering:
-                known = _solved.get(name)
+        for draw, key in enumerate(zip(*(side.sum(axis=1).tolist() for side in fingerprints), strict=True)):
+            with _solved_lock:
+                known = _solved.get(key)
             found[draw] = self._distance(points, rows[draw], columns[draw], draw, len(rows)) if known is None else known
-            with _remembering:
-                _solved[name] = found.item(draw)
+            with _solved_lock:
+                _solved[key] = found.item(draw)
         return found
 
     def _distance(self, points: Points, rows: Rows, columns: Rows, draw: int, draws: int) -> float:
@@ -89,7 +91,7 @@ class Transport:
             if upper <= lower * (1 + TOLERANCE / 2):
                 return upper
         rows, row_counts, columns, column_counts = _surplus(
-            points.prints[rows], rows, reference.prints[columns], columns
+            points.fingerprints[rows], rows, reference.fingerprints[columns], columns
         )
         size = int(row_counts.sum())
         if size == 0:
@@ -106,27 +108,30 @@ class Transport:
     def _auction(self, points: Points, rows: Rows, columns: Rows, draw: int, draws: int) -> float:
         reference, unit = self._costs.reference, self._costs.unit
         codes = self._costs.codes(points, rows, columns, draws - draw)
-        prints, within = points.prints[rows], points is reference
-        prices, step, spacing = self._opening(codes, prints, within, draw)
+        fingerprints, within = points.fingerprints[rows], points is reference
+        prices, step, spacing = self._opening(codes, fingerprints, within, draw)
         reach = (points.radii[rows].max() + reference.radii[columns].max()) / unit or 1.0
         outlays = np.empty(len(rows), np.float32)
         distance = auction(codes, points.vectors, rows, reference.vectors, columns, unit, reach, prices, step, outlays)
         if not np.isnan(distance):
             outlays = outlays[np.searchsorted(rows, rows)]
-            self._solutions[within, draw] = _Solution(prints, outlays - outlays.min(), spacing)
+            self._solutions[within, draw] = _Solution(fingerprints, outlays - outlays.min(), spacing)
         return distance * unit
 
-    def _opening(self, codes: NDArray, prints: NDArray, within: bool, draw: int) -> tuple[NDArray, float, float]:
-        """First prices and ε: from this draw of the last window, or else the draw before, if most bidders took part."""
-        prices = np.full(len(prints), _UNKNOWN)
+    def _opening(self, codes: NDArray, fingerprints: NDArray, within: bool, draw: int) -> tuple[NDArray, float, float]:
+        """The auction's opening prices, its first ε, and the spacing.
+
+        It warm-starts from this draw of the last window, or else from the draw before, if most bidders took part in it.
+        """
+        prices = np.full(len(fingerprints), _UNKNOWN)
         for earlier in (draw, draw - 1):
             if solution := self._solutions.get((within, earlier)):
-                places = locate(solution.prints, prints)
+                places = locate(solution.fingerprints, fingerprints)
                 if np.mean(places >= 0) > 0.8:
                     opening_prices(codes, np.where(places >= 0, solution.outlays[places], _UNKNOWN), prices)
                     step = _WARM_STEP if earlier == draw else _COLD_STEP / 2
                     return prices - prices.min(), step * solution.spacing, solution.spacing
-        opening_prices(codes, np.zeros(len(prints), np.float32), prices)
+        opening_prices(codes, np.zeros(len(fingerprints), np.float32), prices)
         spacing = -float(prices.mean())
         return prices - prices.min(), _COLD_STEP * spacing, spacing
 
@@ -140,21 +145,24 @@ def _line_through(sample: NDArray[np.float32]) -> NDArray[np.float64] | None:
 
 
 def _bounds_by_sorting(a: NDArray, b: NDArray, direction: NDArray) -> tuple[float, float]:
-    """Pair the points in their order along a line: no plan is shorter along it, and the best one is no longer."""
+    """Lower and upper bounds on the distance, from pairing the points in their order along a line.
+
+    No plan is shorter along the line, and the best plan is no longer than this one.
+    """
     a, b = a - b[0].astype(np.float64), b - b[0].astype(np.float64)
     moves = a[np.argsort(a @ direction)] - b[np.argsort(b @ direction)]
     return float(np.abs(moves @ direction).mean()), float(np.linalg.norm(moves, axis=1).mean())
 
 
-def _surplus(a_prints: NDArray, a: Rows, b_prints: NDArray, b: Rows) -> tuple[Rows, Rows, Rows, Rows]:
+def _surplus(a_fingerprints: NDArray, a: Rows, b_fingerprints: NDArray, b: Rows) -> tuple[Rows, Rows, Rows, Rows]:
     """The distinct points of which `a` has more than `b`, and how many more; then the same for `b`.
 
     The cost is a metric, so a point that both sets hold may as well stay where it is.
     """
-    prints = np.concatenate([a_prints, b_prints])
-    order = np.argsort(prints)
-    prints = prints[order]
-    starts = np.flatnonzero(np.concatenate([[True], prints[1:] != prints[:-1]]))
+    fingerprints = np.concatenate([a_fingerprints, b_fingerprints])
+    order = np.argsort(fingerprints)
+    fingerprints = fingerprints[order]
+    starts = np.flatnonzero(np.concatenate([[True], fingerprints[1:] != fingerprints[:-1]]))
     surplus = np.add.reduceat(np.where(order < len(a), 1, -1), starts)
     in_a = np.minimum.reduceat(order, starts)[surplus > 0]
     in_b = np.maximum.reduceat(order, starts)[surplus < 0] - len(a)

@@ -46,10 +46,13 @@ class Sketcher:
     permutations: int = PERMUTATIONS
 
     def whiten(self, embeddings: Embeddings) -> NDArray[np.float32]:
-        return _unit(np.rint(_unit(embeddings) * 2**22) @ self.whitening).astype(np.float32)
+        return _unit_length(np.rint(_unit_length(embeddings) * 2**22) @ self.whitening).astype(np.float32)
 
     def sets(self, whitened: NDArray[np.float32]) -> NDArray[np.intp]:
-        """The 128 directions of largest magnitude, each as 2 × its number, plus 1 where the sign is negative."""
+        """Each embedding's set: the 128 random directions on which its projection has the largest magnitude.
+
+        A member is 2 × the direction's number, plus 1 where the sign is negative.
+        """
         projected = np.rint(whitened * 2**11) @ _directions(whitened.shape[1], self.seed)
         strength = np.abs(projected).astype(np.int64) * DIRECTIONS + np.arange(DIRECTIONS)  # no ties
         chosen = np.argpartition(strength, -SET_SIZE, axis=1)[:, -SET_SIZE:]
@@ -81,7 +84,7 @@ class Gate:
         return result
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        """What `from_arrays` needs besides the reference's embeddings."""
+        """The gate as arrays to store: all that `from_arrays` needs besides the reference's embeddings."""
         return {
             "threshold": np.array(self.threshold),
             "whitening": self.sketcher.whitening.astype(np.int32),
@@ -140,7 +143,7 @@ def build_gate(
         rows = rows[:LIBRARY_SIZE]
         return _fill_library(threshold, Sketcher(_whitening(embeddings, rows), seed), embeddings, rows)
 
-    blocks = _blocks(days, keys)
+    blocks = _held_out_blocks(days, keys)
     held_out = np.empty(len(keys))
     for block in np.unique(blocks):
         others = library(shuffled[blocks[shuffled] != block], threshold=0)
@@ -152,7 +155,7 @@ def mean_unit(embeddings: Embeddings) -> NDArray[np.float64]:
     """The mean (d,) of the embeddings (n, d), each scaled to unit length first."""
     total = np.zeros(embeddings.shape[1])
     for chunk in _chunks(len(embeddings)):
-        total += _unit(embeddings[chunk]).sum(axis=0)
+        total += _unit_length(embeddings[chunk]).sum(axis=0)
     return total / len(embeddings)
 
 
@@ -171,11 +174,11 @@ def compare_accepted(
     if not len(window_sims) or not len(reference_sims):
         raise ValueError("there are no accepted images to compare")
     ks = ks_2samp(window_sims, reference_sims)
-    window, reference = _unit(np.stack([mean_unit(window_embeddings), reference_mean_unit]))
+    window, reference = _unit_length(np.stack([mean_unit(window_embeddings), reference_mean_unit]))
     return float(ks.statistic), float(ks.pvalue), float(np.clip(window @ reference, -1, 1))
 
 
-def _blocks(days: NDArray[np.integer], keys: NDArray[np.uint64]) -> NDArray[np.integer]:
+def _held_out_blocks(days: NDArray[np.integer], keys: NDArray[np.uint64]) -> NDArray[np.integer]:
     blocks = (days - days.min()) // BLOCK_DAYS
     if np.bincount(blocks).max() <= len(days) / 2:
         return blocks
@@ -188,7 +191,7 @@ def _whitening(embeddings: Embeddings, rows: NDArray[np.int64]) -> NDArray[np.fl
     mean = mean_unit(embeddings[rows])
     scatter = np.zeros((size, size))
     for chunk in _chunks(len(rows)):
-        centred = _unit(embeddings[rows[chunk]]) - mean
+        centred = _unit_length(embeddings[rows[chunk]]) - mean
         scatter += centred.T @ centred
     values, vectors = np.linalg.eigh(scatter / len(rows))
     if values.mean() < 1e-14:  # all one direction: what is left is rounding error
@@ -217,7 +220,7 @@ def _chunks(count: int) -> Iterator[slice]:
     return (slice(start, start + _CHUNK_ROWS) for start in range(0, count, _CHUNK_ROWS))
 
 
-def _unit(vectors: Embeddings) -> NDArray[np.float64]:
+def _unit_length(vectors: Embeddings) -> NDArray[np.float64]:
     rows = np.ascontiguousarray(vectors, np.float64)
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
     return rows / np.where(lengths > 0, lengths, 1)

@@ -1,4 +1,4 @@
-"""What is ordinary for each component of a scope (equations 6 and 7)."""
+"""Calibrating MMC+: each component's ordinary distance from a scope's reference (equations 6 and 7)."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -107,7 +107,7 @@ def window_sizes(days: NDArray[np.int64], ends: NDArray[np.int64], length: int) 
 
 
 def usable_windows(days: NDArray[np.int64], first: int, last: int, length: int) -> NDArray[np.int64]:
-    """The last days of the full windows inside a reference that have 150 images."""
+    """The last day of each full window inside a reference that has at least 150 images."""
     ends = np.arange(first + length - 1, last + 1)
     return ends[window_sizes(days, ends, length) >= MIN_WINDOW_IMAGES]
 
@@ -145,7 +145,7 @@ def _measure(work: list[tuple["_Draft", Component]], run: Runner) -> None:
     planned = [(draft, tasks) for draft, component in work if (tasks := draft.plan(component))]
     results = iter(run([task for _, tasks in planned for task in tasks]))
     for draft, (in_order, _) in planned:
-        draft.learn(in_order, next(results), next(results))
+        draft.record_distances(in_order, next(results), next(results))
 
 
 class _Draft:
@@ -167,7 +167,7 @@ class _Draft:
         return float(np.median(window_sizes(np.sort(values.days), self.ends, self.method.window_days)))
 
     def plan(self, candidate: Component) -> tuple[DistanceTask, DistanceTask] | None:
-        """The tasks for a component's own windows and its shuffled ones, unless it is unused."""
+        """The tasks for a component's real windows and its shuffled ones, or None if it is unused."""
         component = fit_component(candidate, self.images)
         if isinstance(component, str):
             self.unused[candidate.name] = component
@@ -183,7 +183,9 @@ class _Draft:
         shuffles = [RandomWindow(number, round(typical)) for number in range(SHUFFLES[component.compared_as])]
         return in_order, replace(in_order, windows=shuffles)
 
-    def learn(self, task: DistanceTask, in_order: list[Distance | None], shuffled: list[Distance | None]) -> None:
+    def record_distances(
+        self, task: DistanceTask, in_order: list[Distance | None], shuffled: list[Distance | None]
+    ) -> None:
         component = task.component
         own, chance = (np.array([d.mean if d else np.nan for d in found]) for found in (in_order, shuffled))
         if min(np.isfinite(own).sum(), np.isfinite(chance).sum()) < 2:
@@ -232,7 +234,7 @@ class _Draft:
 
 
 def _correlation(distances: NDArray[np.float64], aurocs: NDArray[np.float64]) -> float | None:
-    """|Pearson r| over the windows that have both (equation 7)."""
+    """|Pearson r| of a component's distance with the AUROC, over the windows that have both (equation 7)."""
     both = np.isfinite(distances) & np.isfinite(aurocs)
     if both.sum() < 3 or np.ptp(distances[both]) == 0 or np.ptp(aurocs[both]) == 0:
         return None

@@ -31,7 +31,7 @@ _TITLES = {
 
 @dataclass(frozen=True, kw_only=True)
 class Component:
-    """How one component's values are read off images. The reference fixes it."""
+    """One thing that MMC+ compares, and how its values are read off images. The reference fixes it."""
 
     name: str
     group: Group
@@ -63,7 +63,7 @@ def component_title(name: str) -> str:
 
 
 def component_group(name: str) -> Group:
-    """Each vector is a group by itself, and every other component is metadata."""
+    """A component's group. Each vector is a group by itself, and every other component is metadata."""
     return next((group for group in GROUPS if group == name), "metadata")
 
 
@@ -77,7 +77,7 @@ def candidates(fields: Mapping[str, FieldKind], reference: Images) -> list[Compo
 
 
 def present(component: Component, images: Images) -> NDArray[np.bool_]:
-    """Which images have a value."""
+    """Which images have a value for the component."""
     if component.group == "appearance":
         return images.embedding_rows >= 0
     if component.group == "predictions":
@@ -89,7 +89,7 @@ def present(component: Component, images: Images) -> NDArray[np.bool_]:
 
 
 def column(component: Component, images: Images) -> Column:
-    """The values that are compared: codes for a category, else floats, (n,) or (n, d)."""
+    """A component's values for these images: codes for a category, else floats, (n,) or (n, d)."""
     values: NDArray
     if component.group == "appearance":
         which, values = images.embedded()
@@ -119,14 +119,14 @@ def _values(component: Component, images: Images) -> NDArray:
 
 
 def fit_component(component: Component, reference: Images) -> Component | str:
-    """The component as this reference shapes it, or the reason that it is unused."""
+    """The component with its constant value or limits fitted to the reference, or the reason that it is unused."""
     count = len(reference) if component.name == MISSING_FIELDS else int(present(component, reference).sum())
     if count == 0:
         return NO_VALUE
     if component.kind != "category" and count < MIN_REFERENCE_VALUES:
         return f"fewer than {MIN_REFERENCE_VALUES} values in the reference"
     values = column(component, reference).values
-    usual = _usual(values)
+    usual = _constant_value(values)
     if usual is not None:
         return replace(component, constant=True, usual=None if component.kind == "category" else tuple(usual.tolist()))
     if component.kind != "number":
@@ -136,7 +136,7 @@ def fit_component(component: Component, reference: Images) -> Component | str:
     return replace(component, limits=limits, deviation=float(np.clip(values, *limits).std()))
 
 
-def _usual(values: NDArray) -> NDArray | None:
+def _constant_value(values: NDArray) -> NDArray | None:
     """The value that holds 99% of the rows, if one does."""
     rows = values.reshape(len(values), -1)
     # Such a value also holds the median of the first coordinate, and most of the rows that share that median.

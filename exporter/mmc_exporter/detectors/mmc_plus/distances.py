@@ -1,4 +1,4 @@
-"""ψ and its bounds for one component over some windows (equations 4 and 5): the unit of parallel work."""
+"""The distance ψ and its bounds for one component over some windows (equations 4 and 5): the unit of parallel work."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -32,7 +32,7 @@ class RandomWindow:
 
 @dataclass(frozen=True, kw_only=True)
 class Distance:
-    """ψ of one window, with its bounds: the mean, least and greatest of the draws."""
+    """One window's distance ψ from the reference, with its bounds: the mean, least and greatest of the draws."""
 
     images: int
     mean: float
@@ -56,7 +56,7 @@ class DistanceTask:
 
     @property
     def cost(self) -> float:
-        """Rough effort, to order the tasks and to tell the time left."""
+        """A rough measure of the work, to order the tasks and to tell the time left."""
         days = np.ptp(self.images.days) + 1 if len(self.images.days) else 1
         sizes = [
             w.size if isinstance(w, RandomWindow) else len(self.images.days) * w.length / days for w in self.windows
@@ -83,14 +83,14 @@ def measure_distances(task: DistanceTask) -> list[Distance | None]:
     reference, images = task.reference, task.images
     order = draws.permutations(reference.keys, draws.salts(f"{task.salt}/reference", task.draws))
     window_salts = draws.salts(f"{task.salt}/window", task.draws)
-    compare = _Vectors(task) if task.component.compared_as == "vector" else _Levels(task)
+    compare = _VectorComparison(task) if task.component.compared_as == "vector" else _UnivariateComparison(task)
     # Each image's place in the reference, or the spare place at its end.
     places = np.searchsorted(reference.keys, images.keys)
     places[np.append(reference.keys, np.uint64(0))[places] != images.keys] = len(reference.keys)
 
     results: list[Distance | None] = []
     for window in task.windows:
-        rows = _rows(task, window)
+        rows = _window_rows(task, window)
         excluded = np.zeros(len(reference.keys) + 1, bool)
         excluded[places[rows]] = True
         excluded = excluded[:-1]
@@ -112,13 +112,13 @@ def measure_distances(task: DistanceTask) -> list[Distance | None]:
     return results
 
 
-def _rows(task: DistanceTask, window: DayWindow | RandomWindow) -> NDArray[np.int64]:
+def _window_rows(task: DistanceTask, window: DayWindow | RandomWindow) -> NDArray[np.int64]:
     if isinstance(window, RandomWindow):
         return draws.subsets(task.images.keys, draws.salts(f"{task.salt}/shuffle {window.number}", 1), window.size)[0]
     return np.flatnonzero((task.images.days > window.last - window.length) & (task.images.days <= window.last))
 
 
-class _Levels:
+class _UnivariateComparison:
     """Compares a category or number through the ranks of its distinct values."""
 
     def __init__(self, task: DistanceTask) -> None:
@@ -144,7 +144,7 @@ class _Levels:
         return univariate.pooled_hellinger(self.counts, np.bincount(self.images[rows], minlength=len(self.counts)))
 
 
-class _Vectors:
+class _VectorComparison:
     """Compares a vector by optimal transport (equation 3)."""
 
     def __init__(self, task: DistanceTask) -> None:

@@ -40,7 +40,10 @@ def subsets(keys: NDArray[np.uint64], salt: NDArray[np.uint64], size: int) -> ND
 def disjoint_pairs(
     order: NDArray[np.int64], excluded: NDArray[np.bool_], size: int
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """U and V: the two ends of each permutation of R − W. They barely change from one size to the next."""
+    """The reference samples U and V of each draw: the two ends of its permutation, without the `excluded` rows.
+
+    That is a permutation of R − W. The samples barely change from one size to the next.
+    """
     if excluded.any():
         order = order[~excluded[order]].reshape(len(order), -1)
     return np.ascontiguousarray(order[:, :size]), np.ascontiguousarray(order[:, ::-1][:, :size])

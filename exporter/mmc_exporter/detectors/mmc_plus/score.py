@@ -28,7 +28,7 @@ LASTING_NUMBER_EFFECT_SIZE = 0.1
 
 @dataclass(frozen=True, kw_only=True)
 class ComponentScore:
-    """A calibrated component on one day. Its figures are None when it has no value."""
+    """One calibrated component's score on one day. Its figures are None when it has no value."""
 
     component: str
     group: Group
@@ -45,7 +45,7 @@ class ComponentScore:
 
 @dataclass(frozen=True, kw_only=True)
 class WindowScore:
-    """One scope's window on one day. Its figures are None unless it is scored."""
+    """The score of one scope's window on one day. Its figures are None unless it is scored."""
 
     status: Status
     images: int
@@ -92,7 +92,7 @@ def score_windows(wanted: Sequence[ScopeWindows], run: Runner) -> list[dict[int,
 
 
 def unscored(window: Images, day: int, status: Status) -> WindowScore:
-    """What is known of a window without measuring any distance."""
+    """A window's score without MMC+: only what is known without measuring any distance."""
     recent = window.count(day, WEEK_DAYS)
     return WindowScore(status=status, images=len(window), recent_images=recent, model_version=window.latest_version())
 
@@ -147,7 +147,7 @@ def combine(
         components.append(entry)
     if not now.groups:
         return replace(window, status="no_components", components=tuple(components))
-    groups = {group: now.total(0, group) * now.shares for group in now.groups}
+    groups = {group: now.total(0, group) * now.group_count for group in now.groups}
     return replace(
         window,
         status="scored",
@@ -164,7 +164,10 @@ def combine(
 
 
 def standardise(usual: ComponentCalibration, distance: Distance, persisting: bool) -> tuple[float, float, float]:
-    """z and its bounds. A window smaller than the reference's is noisier, which shifts and widens what is ordinary."""
+    """A distance as z, with its lower and upper bounds.
+
+    A window smaller than the reference's is noisier, which shifts and widens what is ordinary.
+    """
     noise = math.sqrt(max(1, usual.typical_images / distance.images))
     centre = usual.mean + usual.shuffled_mean * (noise - 1)
     spread = usual.unit if persisting else math.sqrt(usual.unit**2 + usual.shuffled_deviation**2 * (noise**2 - 1))
@@ -185,7 +188,7 @@ class _WeightedSum:
         proper = [usual for usual in self.components if usual.component.name != MISSING_FIELDS]
         self.groups = [group for group in GROUPS if any(usual.component.group == group for usual in proper)]
         varying = {usual.component.group for usual in proper if not usual.component.constant}
-        self.shares = len(varying) or len(self.groups)
+        self.group_count = len(varying) or len(self.groups)
         self.weights = dict.fromkeys(self.scores, 0.0)
         for group in self.groups:
             # `missing_fields` has weight only beside a field that varies, or a constant column would change MMC+.
@@ -194,7 +197,7 @@ class _WeightedSum:
             total = sum(usual.importance for usual in counted)
             for usual in members:
                 share = usual.importance / total if total else 1 / len(counted)
-                self.weights[usual.component.name] = share / self.shares
+                self.weights[usual.component.name] = share / self.group_count
 
     def contribution(self, usual: ComponentCalibration, bound: int) -> float:
         value = self.weights[usual.component.name] * self.scores[usual.component.name][bound]

@@ -42,7 +42,7 @@ class Curve:
 
 @dataclass(frozen=True, kw_only=True)
 class Bands:
-    """How well the model did in one scope's labelled reference."""
+    """The normal ranges of the model's measures, and its curves, from one scope's labelled reference."""
 
     findings: tuple[str, ...]
     operating_points: Mapping[str, float]
@@ -116,7 +116,7 @@ def _standard_errors(
     truths: NDArray,
     bands: Bands,
 ) -> dict[str, float]:
-    """How far each AUROC strays by chance with this window's labels, by Hanley and McNeil's formula.
+    """The standard error of each AUROC with this window's labels, by Hanley and McNeil's formula.
 
     Three months hold three independent windows, so the band alone is often far too narrow to warn on.
     The formula is taken halfway between the band and the window, since a lucky reference also understates the error.
@@ -170,7 +170,7 @@ def fit_bands(reference: Images, watched: Sequence[Output], ends: Sequence[int],
 
 
 def _fit_curve(outputs: NDArray, truths: NDArray) -> Curve:
-    """Isotonic regression on quantile bins: fitted to single images it would flatter the model."""
+    """Fit a finding's curve by isotonic regression on quantile bins. On single images it would flatter the model."""
     from scipy.optimize import isotonic_regression
 
     edges = np.unique(np.quantile(outputs, np.linspace(0, 1, CURVE_POINTS + 1), method="lower"))
