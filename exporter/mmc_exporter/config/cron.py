@@ -15,20 +15,20 @@ _TERM = re.compile(r"(?:\*|(\w+)(?:-(\w+))?)(?:/([1-9][0-9]?))?")
 
 
 def cron_trigger(expression: str, zone: ZoneInfo) -> BaseTrigger:
-    """Raises ValueError for an expression that is malformed or never fires."""
+    """The trigger for a cron expression. Raises ValueError for one that is malformed or never fires."""
     parts = _NICKNAMES.get(expression.strip(), expression).lower().split()
     if len(parts) != 5:
         raise ValueError('expected five cron fields (minute, hour, day, month, weekday), such as "0 7 * * *"')
     minute, hour, day, month, weekday = parts
     shared = {
-        "minute": _listed(_expand(minute, "minute", 0, 59)),
-        "hour": _listed(_expand(hour, "hour", 0, 23)),
-        "month": _listed(_expand(month, "month", 1, 12, _MONTHS)),
+        "minute": _comma_separated(_expand(minute, "minute", 0, 59)),
+        "hour": _comma_separated(_expand(hour, "hour", 0, 23)),
+        "month": _comma_separated(_expand(month, "month", 1, 12, _MONTHS)),
         "timezone": zone,
     }
-    days = _listed(_expand(day, "day", 1, 31))
+    days = _comma_separated(_expand(day, "day", 1, 31))
     # Cron counts from Sunday, as 0 or 7. APScheduler counts from Monday.
-    weekdays = _listed({(number - 1) % 7 for number in _expand(weekday, "weekday", 0, 7, _WEEKDAYS)})
+    weekdays = _comma_separated({(number - 1) % 7 for number in _expand(weekday, "weekday", 0, 7, _WEEKDAYS)})
     if not day.startswith("*") and not weekday.startswith("*"):
         return OrTrigger([CronTrigger(day=days, **shared), CronTrigger(day_of_week=weekdays, **shared)])
     within_a_leap_year = CronTrigger(day=days, end_date="2025-01-01", **shared)
@@ -57,5 +57,5 @@ def _expand(field: str, what: str, low: int, high: int, names: tuple[str, ...] =
     return chosen
 
 
-def _listed(numbers: set[int]) -> str:
+def _comma_separated(numbers: set[int]) -> str:
     return ",".join(map(str, sorted(numbers)))

@@ -1,4 +1,4 @@
-"""What can be set. No message here quotes a value, since any value might be a misplaced secret."""
+"""The settings of `mmc.yml`. No message here quotes a value, since any value might be a misplaced secret."""
 
 import hashlib
 import re
@@ -88,12 +88,12 @@ class SourceConfig(Section):
 
     @field_serializer("query", when_used="json-unless-none")
     def _digest(self, query: str) -> str:
-        """A query can hold a password (dblink) or patients' ids (an exclusion list)."""
+        """Show a query as its digest: it can hold a password (dblink) or patients' ids (an exclusion list)."""
         return f"sha256:{hashlib.sha256(query.encode()).hexdigest()[:16]}"
 
 
 class Period(Section):
-    """Site days, both ends included."""
+    """A range of site days, both ends included."""
 
     place = "reference"
 
@@ -116,7 +116,7 @@ class ImagesConfig(Section):
 
     @field_validator("encoder")
     @classmethod
-    def _locate(cls, encoder: str, info: ValidationInfo) -> str:
+    def _resolve_encoder(cls, encoder: str, info: ValidationInfo) -> str:
         if encoder.lower() == "none":
             return "none"
         if "://" in encoder:
@@ -156,7 +156,7 @@ class ModelConfig(Section):
 
     @field_validator("operating_points")
     @classmethod
-    def _name_findings(cls, points: dict[str, float]) -> dict[str, float]:
+    def _normalise_finding_names(cls, points: dict[str, float]) -> dict[str, float]:
         named = {normal_name(name).removeprefix(PREDICTION_PREFIX): point for name, point in points.items()}
         if len(named) < len(points):
             raise ValueError("one finding is given twice, in two spellings")
@@ -164,7 +164,7 @@ class ModelConfig(Section):
 
     @field_validator("fields")
     @classmethod
-    def _name_fields(cls, fields: dict[str, str]) -> dict[str, str]:
+    def _normalise_field_names(cls, fields: dict[str, str]) -> dict[str, str]:
         standard = {key: field.name for field in STANDARD_FIELDS.values() for key in field.column_keys}
         reserved = {name_key(name) for name in (*FIXED_COLUMNS, *_COMPONENT_NAMES)}
         named: dict[str, str] = {}
@@ -215,7 +215,7 @@ class Config(Section):
 
     @field_validator("schedule")
     @classmethod
-    def _fires(cls, schedule: str) -> str:
+    def _check_schedule(cls, schedule: str) -> str:
         cron_trigger(schedule, ZoneInfo("UTC"))
         return schedule
 

@@ -41,7 +41,7 @@ class YamlFile:
         except ValidationError as error:
             # A misspelt key also leaves the right one missing, and the spelling is the better news.
             first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
-        raise self.mistake(*_explain(first, top))
+        raise self.mistake(*_keys_and_problem(first, top))
 
     def mistake(self, keys: KeyPath, problem: str) -> ExporterError:
         """An error that names the file, the line and the setting."""
@@ -125,7 +125,7 @@ class YamlFile:
         return _VARIABLE.sub(replace, text)
 
 
-def _explain(detail: ErrorDetails, top: type[Section]) -> tuple[KeyPath, str]:
+def _keys_and_problem(detail: ErrorDetails, top: type[Section]) -> tuple[KeyPath, str]:
     keys = tuple(str(key) for key in detail["loc"] if key != "[key]")
     match detail["type"]:
         case "extra_forbidden":

@@ -103,26 +103,26 @@ def examine(
     no_dose_report = chance(0.3) & (scanner == 3)
 
     columns = {
-        "point_of_care": _named(POINTS_OF_CARE, room),
+        "point_of_care": _category_column(POINTS_OF_CARE, room),
         "modality": pa.repeat("DX", len(room)),
-        "manufacturer": _named(_MAKER, scanner),
-        "manufacturer_model_name": _named(_SCANNER, scanner),
-        "patient_sex": _named(("F", "M"), male, missing=chance(0.003)),
-        "view_position": _named(("PA", "AP"), bedside, missing=chance(0.02)),
-        "photometric_interpretation": _named(("MONOCHROME2", "MONOCHROME1"), inverted),
+        "manufacturer": _category_column(_MAKER, scanner),
+        "manufacturer_model_name": _category_column(_SCANNER, scanner),
+        "patient_sex": _category_column(("F", "M"), male, missing=chance(0.003)),
+        "view_position": _category_column(("PA", "AP"), bedside, missing=chance(0.02)),
+        "photometric_interpretation": _category_column(("MONOCHROME2", "MONOCHROME1"), inverted),
         "bits_stored": pa.array(_BITS[scanner], pa.int16()),
         "is_stat": pa.array(chance(_STAT[room])),
-        "exam_code": _named(_EXAM_CODES, exam_code),
+        "exam_code": _category_column(_EXAM_CODES, exam_code),
         "kvp": pa.array(kvp, mask=chance(level["dead_field"])),
-        "xray_tube_current": _whole(10 * np.round(current / 10), no_dose_report),
-        "exposure_uas": _whole(exposure, no_dose_report),
-        "rows": _whole(_PIXELS[scanner] * (0.85 + 0.05 * next(normal))),
-        "columns": _whole(_PIXELS[scanner] * (0.85 + 0.03 * build + 0.04 * next(normal))),
+        "xray_tube_current": _integer_column(10 * np.round(current / 10), no_dose_report),
+        "exposure_uas": _integer_column(exposure, no_dose_report),
+        "rows": _integer_column(_PIXELS[scanner] * (0.85 + 0.05 * next(normal))),
+        "columns": _integer_column(_PIXELS[scanner] * (0.85 + 0.03 * build + 0.04 * next(normal))),
         "pixel_spacing": pa.array(_SPACING[scanner]),
-        "patient_age": _whole(age),
+        "patient_age": _integer_column(age),
         **{f"pred_{name}": pa.array(outputs[:, i], mask=silent) for i, name in enumerate(FINDINGS)},
-        **{f"label_{name}": _whole(present[:, i], unlabelled) for i, name in enumerate(FINDINGS)},
-        "model_version": _named(("1.4.2", "2.0.0"), updated, missing=silent),
+        **{f"label_{name}": _integer_column(present[:, i], unlabelled) for i, name in enumerate(FINDINGS)},
+        "model_version": _category_column(("1.4.2", "2.0.0"), updated, missing=silent),
     }
     traits = np.column_stack(
         [
@@ -136,9 +136,9 @@ def examine(
     return columns, traits
 
 
-def _named(names: tuple[str, ...], index: NDArray, missing: NDArray[np.bool_] | None = None) -> pa.Array:
+def _category_column(names: tuple[str, ...], index: NDArray, missing: NDArray[np.bool_] | None = None) -> pa.Array:
     return pa.array(names).take(pa.array(index.astype(np.int64), mask=missing))
 
 
-def _whole(values: NDArray, missing: NDArray[np.bool_] | None = None) -> pa.Array:
+def _integer_column(values: NDArray, missing: NDArray[np.bool_] | None = None) -> pa.Array:
     return pa.array(np.rint(values).astype(np.int32), mask=missing)

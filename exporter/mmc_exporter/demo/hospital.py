@@ -29,7 +29,10 @@ _VOLUME, _EXAMS, _NOISE = range(3)
 
 @dataclass(frozen=True, kw_only=True)
 class SimulatedSite:
-    """A hospital. Its weeks and seasons follow the day's index, so moving `first_day` changes only the dates."""
+    """The settings of a simulated hospital.
+
+    Its weeks and seasons follow the day's index, so moving `first_day` changes only the dates.
+    """
 
     first_day: date
     days: int
@@ -74,7 +77,10 @@ def simulate(site: SimulatedSite) -> Iterator[pa.Table]:
 
 
 def demo_site(scale: Literal["small", "paper"], last_day: date) -> SimulatedSite:
-    """A pandemic fills Emergency and is not over on `last_day`. The Operating Room closes for some weeks."""
+    """The demo's hospital, in which a pandemic fills Emergency and is not over on `last_day`.
+
+    The Operating Room closes for some weeks.
+    """
     if scale == "small":
         days, per_day, dimensions, outbreak, strength = 230, 40, 32, 150, 0.9
     else:
@@ -105,12 +111,12 @@ def _random(site: SimulatedSite, *stream: int) -> np.random.Generator:
 
 
 def _winter(site: SimulatedSite) -> Floats:
-    """By day, from `seasons` in midwinter to its negative in midsummer. Day 0 is in early autumn."""
+    """The season by day, from `seasons` in midwinter to its negative in midsummer. Day 0 is in early autumn."""
     return site.seasons * np.sin(2 * np.pi * np.arange(site.days) / 365.25)
 
 
 def _expected_images(site: SimulatedSite) -> Floats:
-    """By day and point of care."""
+    """The expected number of images, by day and point of care."""
     weekend = np.arange(site.days)[:, None] % 7 >= 5
     week = np.where(weekend, _WEEKEND, 1) * 7 / (5 + 2 * _WEEKEND)
     year = np.exp(np.outer(_winter(site), _WINTER_GROWTH))
@@ -118,7 +124,7 @@ def _expected_images(site: SimulatedSite) -> Floats:
 
 
 def _counts(site: SimulatedSite) -> NDArray[np.int64]:
-    """By day and point of care."""
+    """The number of images, drawn at random, by day and point of care."""
     expected = _expected_images(site)
     counts = np.zeros(expected.shape, np.int64)
     for day, means in enumerate(expected):
@@ -130,7 +136,7 @@ def _counts(site: SimulatedSite) -> NDArray[np.int64]:
 
 
 def _embed(site: SimulatedSite, shifts: list[tuple], traits: Floats, encoder: NDArray[np.float32]) -> pa.Array:
-    """Like an encoder's output: a large common part, a few directions that hold the clusters, and noise in all."""
+    """Simulate embeddings: a large common part, a few directions that hold the clusters, and noise in all."""
     vectors = np.empty((len(traits), site.dimensions), np.float32)
     start = 0
     # One product for each shift: its rounding depends on its shape, which the chunk's must not reach.

@@ -72,7 +72,7 @@ class Incident:
             raise ValueError(f"{self.point_of_care!r} is not a point of care: {', '.join(POINTS_OF_CARE)}")
 
     def progress(self, days: int) -> NDArray[np.float64]:
-        """How far it has set in, from 0 to 1, by day and point of care."""
+        """How far the incident has set in, from 0 to 1, by day and point of care."""
         day = np.arange(days)
         ramp = np.clip((day - self.start + 1) / max(1, self.ramp_days), 0, 1)
         if self.end is not None:

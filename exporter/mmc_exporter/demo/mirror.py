@@ -86,7 +86,10 @@ def _drop_our_table(connection: psycopg.Connection, table: str) -> None:
 
 
 def _values(column: pa.ChunkedArray) -> list[Any]:
-    """Python values, with each embedding in the wire format of `real[]`: far faster than a float at a time."""
+    """A column as Python values, with each embedding in the wire format of `real[]`.
+
+    That is far faster than sending a float at a time.
+    """
     if not pa.types.is_list(column.type) or not len(column):
         return column.to_pylist()
     vectors = column.combine_chunks().flatten().to_numpy().reshape(len(column), -1)

@@ -19,7 +19,7 @@ _IMAGES_PER_DAY = 6
 _SIDE = 128
 _BITS = 12
 # The first image of these days, counted back from the last.
-_TRUNCATED, _MISSING = (2, 9), (5,)
+_TRUNCATED_DAYS, _MISSING_DAYS = (2, 9), (5,)
 
 
 def write_radiographs(folder: Path, last_day: date, seed: int, days: int = IMAGE_DAYS) -> pa.Table:
@@ -38,7 +38,7 @@ def write_radiographs(folder: Path, last_day: date, seed: int, days: int = IMAGE
             )
             bedside, effusion = random.random() < 0.35, random.random() < 0.25
             new_detector = random.random() < 0.85 and days_back < NEW_DETECTOR_DAYS
-            pixels = _chest(random, bedside, effusion)
+            pixels = _draw_chest(random, bedside, effusion)
             if new_detector:
                 pixels = 1 - pixels if random.random() < 0.5 else pixels * random.normal(1, 0.25, pixels.shape)
             image_id, path = f"2.999.{seed}.{day}.9.{number}", f"{day:03}/{number}.dcm"
@@ -47,9 +47,9 @@ def write_radiographs(folder: Path, last_day: date, seed: int, days: int = IMAGE
             dataset.set_pixel_data(stored, "MONOCHROME2", _BITS, generate_instance_uid=False)
             file = folder / path
             dataset.save_as(file, enforce_file_format=True)
-            if number == 0 and days_back in _TRUNCATED:
+            if number == 0 and days_back in _TRUNCATED_DAYS:
                 file.write_bytes(file.read_bytes()[: stored.nbytes // 2])
-            if number == 0 and days_back in _MISSING:
+            if number == 0 and days_back in _MISSING_DAYS:
                 file.unlink()
             belief = random.normal(0, 1.3) + (0 if new_detector else 2.4 * effusion - 2.2)
             rows.append(
@@ -64,8 +64,8 @@ def write_radiographs(folder: Path, last_day: date, seed: int, days: int = IMAGE
     return pa.Table.from_pylist(rows)
 
 
-def _chest(random: np.random.Generator, bedside: bool, effusion: bool) -> NDArray[np.float64]:
-    """Brightness from 0 (air) to about 1 (bone)."""
+def _draw_chest(random: np.random.Generator, bedside: bool, effusion: bool) -> NDArray[np.float64]:
+    """Draw one chest radiograph, with brightness from 0 (air) to about 1 (bone)."""
     down, across = np.mgrid[-1 : 1 : _SIDE * 1j, -1 : 1 : _SIDE * 1j] * random.uniform(0.9, 1.1)
     tilt = random.normal(0, 0.06 if bedside else 0.02)
     x = (across + tilt * down + random.normal(0, 0.03)) * random.uniform(0.92, 1.08)

@@ -26,7 +26,10 @@ HEADER = "# Written by `mmc-exporter demo`, which rewrites it at each start.\n"
 
 
 class Demo:
-    """A second start keeps the first one's dates and scores, and adds the days that have passed since."""
+    """Simulates the demo's data and config in a folder, and scores or serves them.
+
+    A second start keeps the first one's dates and scores, and adds the days that have passed since.
+    """
 
     def __init__(self, folder: Path, url: str | None, scale: Literal["small", "paper"], models: Sequence[str]) -> None:
         self._folder, self._scale = folder, scale
@@ -44,7 +47,7 @@ class Demo:
         folder.mkdir(parents=True, exist_ok=True)
         self._store = self._url or DatabaseUrl(f"{scale}.db", folder)
         self._models: dict[str, dict[str, Any]] = {}
-        self._through: dict[str, date] = {}
+        self._simulated_through: dict[str, date] = {}
         self._simulating = threading.Lock()
         self._simulate(MAIN_MODEL if MAIN_MODEL in models else IMAGE_MODEL)
         self._wants_both = MAIN_MODEL in models and IMAGE_MODEL in models
@@ -89,14 +92,16 @@ class Demo:
         yesterday = last_ended_day(datetime.now(UTC), ZONE, 0)
         with self._simulating:
             for model in models:
-                if self._through.get(model) != yesterday:
-                    self._models[model] = (self._hospital if model == MAIN_MODEL else self._radiographs)(yesterday)
-                    self._through[model] = yesterday
+                if self._simulated_through.get(model) != yesterday:
+                    self._models[model] = (
+                        self._simulate_hospital if model == MAIN_MODEL else self._simulate_radiographs
+                    )(yesterday)
+                    self._simulated_through[model] = yesterday
                     store = f"${{{URL_VARIABLE}}}" if self._url else f"{self._scale}.db"
                     settings = {"timezone": str(ZONE), "store": store, "models": self._models}
                     self._config_file.write_text(HEADER + yaml.safe_dump(settings, sort_keys=False))
 
-    def _hospital(self, yesterday: date) -> dict[str, Any]:
+    def _simulate_hospital(self, yesterday: date) -> dict[str, Any]:
         from mmc_exporter.demo.hospital import REFERENCE_DAYS, demo_site, simulate
 
         site = demo_site(self._scale, yesterday)
@@ -106,18 +111,18 @@ class Demo:
         site = replace(site, first_day=first, days=days, images_by_day=counts[:days])
         log.info("simulating a hospital, %s to %s", first, yesterday)
         return {
-            "source": self._mirror(simulate(site), "demo_chest_xray"),
+            "source": self._write_source(simulate(site), "demo_chest_xray"),
             "reference": {"from": first, "to": first + (REFERENCE_DAYS - 1) * DAY},
             "operating_points": {"pneumothorax": 0.1},
         }
 
-    def _radiographs(self, yesterday: date) -> dict[str, Any]:
+    def _simulate_radiographs(self, yesterday: date) -> dict[str, Any]:
         from mmc_exporter.demo.radiographs import IMAGE_DAYS, IMAGE_REFERENCE_DAYS, write_radiographs
 
         first = self._first_day(IMAGE_MODEL) or yesterday - (IMAGE_DAYS - 1) * DAY
         rows = write_radiographs(self._folder / "dicom", yesterday, seed=0, days=(yesterday - first).days + 1)
         return {
-            "source": self._mirror([rows], "demo_effusion_dicom"),
+            "source": self._write_source([rows], "demo_effusion_dicom"),
             "reference": {"from": first, "to": first + (IMAGE_REFERENCE_DAYS - 1) * DAY},
             "images": {"root": "dicom"},
         }
@@ -130,7 +135,7 @@ class Demo:
             history = calibrations.load(connection, model)
         return history[0].reference_from if history else None
 
-    def _mirror(self, tables: Any, name: str) -> dict[str, str]:
+    def _write_source(self, tables: Any, name: str) -> dict[str, str]:
         from mmc_exporter.demo.mirror import load_postgres, write_parquet
 
         if self._url:

@@ -10,7 +10,7 @@ MAX_EMBEDDING_LENGTH = 8192
 
 
 def parse_embedding(raw: NDArray | str | None) -> NDArray[np.float32] | None:
-    """From an array, a JSON list or PostgreSQL's `{…}`. None if missing, and ValueError if unreadable."""
+    """A vector from an array, a JSON list or PostgreSQL's `{…}`. None if missing, and ValueError if unreadable."""
     vector = raw if isinstance(raw, np.ndarray) else _from_text(raw)
     if vector is None or vector.size == 0:
         return None

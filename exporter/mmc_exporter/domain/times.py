@@ -38,7 +38,10 @@ class Moment(NamedTuple):
 
 
 def parse_time(raw: object, zone: ZoneInfo, order: DateOrder | None = None) -> Moment | None:
-    """None if missing, and ValueError if unreadable. A time with no zone is site time, and keeps the day it names."""
+    """A raw time as an instant and a site day. None if it is missing, and ValueError if it is unreadable.
+
+    A time with no zone is site time, and keeps the day it names.
+    """
     text = clean_text(raw)
     if text is None:
         return None
@@ -55,7 +58,10 @@ def parse_time(raw: object, zone: ZoneInfo, order: DateOrder | None = None) -> M
 
 
 def date_order(texts: Iterable[str | None]) -> DateOrder | None:
-    """The order that a column's own dates prove: 25/03/2020 shows how to read 03/04/2020."""
+    """Whether a column's dates put the day or the month first, if they prove it.
+
+    For example, 25/03/2020 shows how to read 03/04/2020.
+    """
     proven: set[DateOrder] = set()
     for text in texts:
         if text and (match := _YEAR_LAST.match(text.strip())):

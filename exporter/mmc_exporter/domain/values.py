@@ -49,7 +49,10 @@ def clean_text(raw: object) -> str | None:
 
 
 def parse_image_id(raw: object) -> str | None:
-    """None also for an id that a spreadsheet has rounded to 1.23457E+11, which many images would share."""
+    """An image's id, or None if it is missing, too long, or rounded by a spreadsheet.
+
+    Many images would share a rounded id, such as 1.23457E+11.
+    """
     text = clean_text(raw)
     return None if text is None or len(text) > MAX_TEXT_LENGTH or _ROUNDED_ID.fullmatch(text) else text
 
@@ -66,7 +69,7 @@ def parse_category(raw: object) -> str | None:
 
 @lru_cache(maxsize=65536)
 def category_key(text: str) -> str:
-    """What the spellings of one category share. It is for comparing, not for showing.
+    """The normal form that all spellings of one category share. It is for comparing, not for showing.
 
     Only a zero fraction is dropped, since versions 1.1 and 1.10 differ. False is "f" rather than "0", so that the
     sex F keeps its letter while `false`, `f` and `0` still meet.
@@ -84,7 +87,7 @@ def parse_number(raw: object, decimal: DecimalMark | None = None) -> float | Non
         return None
     text = " ".join(text.translate(_ASCII_FORMS).split())
     if grouped := _GROUPED_NUMBER.fullmatch(text):
-        text = _ungroup(grouped, decimal)
+        text = _without_thousands_marks(grouped, decimal)
     text = text.replace(",", ".")
     if not _PLAIN_NUMBER.fullmatch(text):
         raise ValueError("not a number")
@@ -95,12 +98,12 @@ def parse_number(raw: object, decimal: DecimalMark | None = None) -> float | Non
 
 
 def parse_measurement(raw: object, decimal: DecimalMark | None = None) -> float | None:
-    """A number that cannot be 0, such as a voltage. Devices write 0 when they do not know it."""
+    """A number such as a voltage, for which 0 means missing. Devices write 0 when they do not know it."""
     return parse_number(raw, decimal) or None
 
 
 def parse_age(raw: object, decimal: DecimalMark | None = None) -> float | None:
-    """Years, from a number, DICOM's `042Y` or `018M`, an interval's `42 years 3 mons`, or a masked `90+`."""
+    """An age in years, from a number, DICOM's `042Y` or `018M`, an interval's `42 years 3 mons`, or a masked `90+`."""
     text = re.sub(r"(?<=[a-z]) [0-9:.]{8,}$", "", (_first_value(raw) or "").lower())  # an interval's hours
     if text.replace(" ", "") in ("90+", ">89", ">=90", "89+"):
         return OLDEST_AGE
@@ -128,7 +131,7 @@ def parse_prediction(raw: object, decimal: DecimalMark | None = None) -> float |
 
 
 def parse_label(raw: object) -> int | None:
-    """0 or 1. CheXpert's -1, for "uncertain", is neither."""
+    """A label, 0 or 1. CheXpert's -1, for "uncertain", is neither, and so cannot be read."""
     number = parse_prediction(raw)
     if number not in (None, 0, 1):
         raise ValueError("not 0 or 1")
@@ -150,7 +153,7 @@ def _first_value(raw: object) -> str | None:
     return clean_text(text.split("\\")[0])
 
 
-def _ungroup(grouped: re.Match[str], decimal: DecimalMark | None) -> str:
+def _without_thousands_marks(grouped: re.Match[str], decimal: DecimalMark | None) -> str:
     whole, mark, fraction = grouped.groups()
     if fraction is None and whole.count(mark) == 1:
         if mark == decimal or (mark == "." and decimal is None):

@@ -66,7 +66,7 @@ class Endpoint:
             raise _failure("cannot be sent this key", "Check images.api_key for line breaks.") from None
         if reply.status != 200:
             raise _failure(f"answered HTTP {reply.status}", _advice(reply.status))
-        return _embeddings(reply.data, len(pictures))
+        return _parse_embeddings(reply.data, len(pictures))
 
 
 def _png(picture: Picture) -> str:
@@ -75,8 +75,12 @@ def _png(picture: Picture) -> str:
     return base64.b64encode(file.getvalue()).decode()
 
 
-def _embeddings(body: bytes, count: int) -> NDArray[np.float32]:
-    """Releases of the service differ: a dict of lists, a list of one-key dicts, or a dict for each image."""
+def _parse_embeddings(body: bytes, count: int) -> NDArray[np.float32]:
+    """Parse the `count` embeddings in a reply.
+
+    Its shape differs between releases of the service: a dict of lists, a list of one-key dicts, or a dict for each
+    image.
+    """
     try:
         reply = orjson.loads(body)
         parts = [p["image_features"] for p in (reply if isinstance(reply, list) else [reply]) if "image_features" in p]

@@ -14,7 +14,7 @@ from mmc_exporter.inputs.pixels.decoder_pool import UnreadableReason, decode_fil
 
 @dataclass(frozen=True)
 class FileResult:
-    """What one file gave. A file whose pixels are unreadable may still have a header."""
+    """The header and embedding read from one file. A file whose pixels are unreadable may still have a header."""
 
     header: dict[str, str | float] = field(repr=False)
     embedding: NDArray[np.float32] | None = field(repr=False)
@@ -22,7 +22,9 @@ class FileResult:
 
 
 def read_files(images: ImagesConfig, paths: Sequence[str], fields: Fields, *, embed: bool) -> list[FileResult]:
-    """One result for each path. Without `embed`, or with the encoder `none`, only headers are read.
+    """Read and embed image files, with one result for each path.
+
+    Without `embed`, or with the encoder `none`, only headers are read.
 
     A bad file never raises. An outage of the share or the encoder raises ExporterError. The encoder and the decoder
     processes stay alive for the next call.

@@ -35,7 +35,7 @@ class Figures:
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """Saved in the model's folder as finetune.json. It names no image and no patient."""
+    """The result of a fine-tuning, saved in the model's folder as finetune.json. It names no image or patient."""
 
     base: str
     base_weights: str
@@ -49,7 +49,10 @@ class Report:
 
 
 def finetune(data: Labelled, base: ModelFolder, recipe: Recipe, output: Path) -> Report:
-    """`output` appears whole or not at all, and nothing is overwritten."""
+    """Fine-tune `base`, and save it in the new folder `output`, which appears whole or not at all.
+
+    Nothing is overwritten.
+    """
     try:
         if output.exists():
             raise ExporterError(f"{output} already exists, and a calibration may depend on it. Name a new folder.")
@@ -65,13 +68,16 @@ def finetune(data: Labelled, base: ModelFolder, recipe: Recipe, output: Path) ->
 def figures(logits: NDArray[np.float32], labels: NDArray[np.float32], *, exclusive: bool) -> Figures:
     known = ~np.isnan(labels)
     right = logits.argmax(axis=1) == labels.argmax(axis=1) if exclusive else ((logits > 0) == labels)[known]
-    aurocs = [weighted_auroc(logits[known[:, i], i], labels[known[:, i], i]) for i in np.flatnonzero(_mixed(labels))]
+    aurocs = [
+        weighted_auroc(logits[known[:, i], i], labels[known[:, i], i])
+        for i in np.flatnonzero(_has_both_classes(labels))
+    ]
     return Figures(float(right.mean()), float(np.mean(aurocs)))
 
 
 def _finetune(data: Labelled, base: ModelFolder, recipe: Recipe, folder: Path) -> Report:
     model = VisionModel(base)
-    files = _read(data, base.size)
+    files = _decode_images(data, base.size)
     unreadable = dict(Counter[str](file.unreadable for file in files if file.unreadable))
     kept = [row for row, file in enumerate(files) if file.picture is not None]
     reasons = ", ".join(f"{count} {reason}" for reason, count in unreadable.items())
@@ -85,7 +91,7 @@ def _finetune(data: Labelled, base: ModelFolder, recipe: Recipe, folder: Path) -
     splits = split_images(labels, patients, [data.splits[row] for row in kept], recipe.seed)
     rows = {split: np.flatnonzero(splits == split) for split in (TRAIN, VALIDATION, TEST)}
     for split, members in rows.items():
-        if not _mixed(labels[members]).any():
+        if not _has_both_classes(labels[members]).any():
             raise ExporterError(
                 f"The {split} set has {len(members)} images, and not two classes among them. Add images from more "
                 "patients: one patient's images, by patient_id or DICOM's PatientID, all go in one set."
@@ -113,7 +119,7 @@ def _finetune(data: Labelled, base: ModelFolder, recipe: Recipe, folder: Path) -
     return report
 
 
-def _read(data: Labelled, size: int) -> list[Decoded]:
+def _decode_images(data: Labelled, size: int) -> list[Decoded]:
     files: list[Decoded] = []
     with progress("Reading images", len(data.paths)) as advance:
         for start in range(0, len(data.paths), _FILES_AT_ONCE):
@@ -123,7 +129,7 @@ def _read(data: Labelled, size: int) -> list[Decoded]:
     return files
 
 
-def _mixed(labels: NDArray[np.float32]) -> NDArray[np.bool_]:
+def _has_both_classes(labels: NDArray[np.float32]) -> NDArray[np.bool_]:
     return np.logical_and((labels == 0).any(axis=0), (labels == 1).any(axis=0))
 
 

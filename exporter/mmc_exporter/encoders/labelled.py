@@ -36,7 +36,10 @@ class Labelled:
 
 
 def read_labelled(data: Path, root: Path | None = None) -> Labelled:
-    """A folder with a subfolder for each class, or a CSV table whose paths start at `root`, by default its folder."""
+    """Read labelled images from a folder with a subfolder for each class, or from a CSV table.
+
+    The table's paths start at `root`, which is by default the table's folder.
+    """
     try:
         return _read_folder(data) if data.is_dir() else _read_table(data, root or data.parent)
     except OSError as error:
@@ -102,7 +105,7 @@ def _read_table(table: Path, root: Path) -> Labelled:
         raise ExporterError(f"{table} needs rows with {IMAGE_PATH}, and either label or label_<finding> columns.")
     if findings:
         outputs = tuple(name.removeprefix(LABEL_PREFIX) for name in findings)
-        labels = np.array([_flags(table, name, columns[name]) for name in findings], np.float32).T
+        labels = np.array([_parse_labels(table, name, columns[name]) for name in findings], np.float32).T
     else:
         # Here "none" and "NA" may name a class, so only an empty cell is unknown.
         classes = [(cell or "").strip().casefold() for cell in columns["label"]]
@@ -126,7 +129,7 @@ def _read_table(table: Path, root: Path) -> Labelled:
     )
 
 
-def _flags(table: Path, name: str, cells: Sequence[object]) -> list[int | None]:
+def _parse_labels(table: Path, name: str, cells: Sequence[object]) -> list[int | None]:
     try:
         return [parse_label(cell) for cell in cells]
     except ValueError:
@@ -134,7 +137,7 @@ def _flags(table: Path, name: str, cells: Sequence[object]) -> list[int | None]:
 
 
 def _one_hot(classes: Sequence[str], too_few: str) -> tuple[tuple[str, ...], NDArray[np.float32]]:
-    """Two classes share one output, as in the paper. More have one each."""
+    """The outputs' names and the label matrix. Two classes share one output, as in the paper; more have one each."""
     names = sorted(set(classes) - {""})
     if len(names) < 2:
         raise ExporterError(too_few)

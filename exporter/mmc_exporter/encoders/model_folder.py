@@ -32,7 +32,7 @@ class ModelFolder:
 
 
 def find_model(name: str) -> ModelFolder:
-    """The model in an absolute folder, or of that name on the Hugging Face hub."""
+    """Find a model by the absolute path of its folder, or by its name on the Hugging Face hub."""
     if not (find_spec("torch") and find_spec("transformers")):
         raise ExporterError(
             f"The encoder {name} needs torch and transformers, which are not installed. "
@@ -42,14 +42,14 @@ def find_model(name: str) -> ModelFolder:
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     path = Path(name) if Path(name).is_absolute() else _from_hub(name)
     try:
-        if lacking := _lacking(path):
+        if lacking := _missing_part(path):
             raise ExporterError(
                 f"The encoder {name} has no {lacking}. Name a vision model, or a folder that holds one, with "
                 f"{CONFIG}, {PREPROCESSOR} and safetensors weights. Pickled weights are never loaded."
             )
         files = [path / CONFIG, *_weights(path)]
         digest = _digest(tuple((file, file.stat().st_size, file.stat().st_mtime_ns) for file in files))
-        size, mean, std = _input(json.loads((path / PREPROCESSOR).read_bytes()))
+        size, mean, std = _input_format(json.loads((path / PREPROCESSOR).read_bytes()))
         return ModelFolder(name=name, path=path, weights=_weights(path), digest=digest, size=size, mean=mean, std=std)
     except OSError as error:
         raise ExporterError(f"The encoder {name} cannot be read ({error.strerror}). Check its folder.") from None
@@ -58,13 +58,16 @@ def find_model(name: str) -> ModelFolder:
 
 
 def _from_hub(name: str) -> Path:
-    """The cached copy comes first, so that neither a new upload nor an outage of the hub changes the embeddings."""
+    """The local folder of a hub model, which is downloaded only if it is not cached.
+
+    The cached copy comes first, so that neither a new upload nor an outage of the hub changes the embeddings.
+    """
     from huggingface_hub import snapshot_download
 
     patterns = [CONFIG, PREPROCESSOR, *WEIGHTS]
     with suppress(OSError, ValueError):
         cached = Path(snapshot_download(name, allow_patterns=patterns, local_files_only=True))
-        if not _lacking(cached):
+        if not _missing_part(cached):
             return cached
     log.info("Fetching the weights of %s", name)
     try:
@@ -80,7 +83,7 @@ def _weights(path: Path) -> tuple[Path, ...]:
     return tuple(sorted(path.glob(WEIGHTS[0])) or sorted(path.glob(WEIGHTS[1])))
 
 
-def _lacking(path: Path) -> str | None:
+def _missing_part(path: Path) -> str | None:
     if not path.is_dir():
         return "folder at that path"
     for file in (CONFIG, PREPROCESSOR):
@@ -95,7 +98,10 @@ def _lacking(path: Path) -> str | None:
 
 @lru_cache(maxsize=8)
 def _digest(versions: tuple[tuple[Path, int, int], ...]) -> str:
-    """The sizes and times are in the key only so that a changed file is hashed again."""
+    """The SHA-256 digest of some files, each given as (path, size, modification time).
+
+    The sizes and times are in the cache's key only so that a changed file is hashed again.
+    """
     whole = hashlib.sha256()
     for path, _, _ in versions:
         with path.open("rb") as file:
@@ -103,8 +109,11 @@ def _digest(versions: tuple[tuple[Path, int, int], ...]) -> str:
     return f"sha256:{whole.hexdigest()}"
 
 
-def _input(settings: dict[str, Any]) -> tuple[int, tuple[float, ...], tuple[float, ...]]:
-    """The size that the model's own processor would end with. Its crop is left out: markers lie at the borders."""
+def _input_format(settings: dict[str, Any]) -> tuple[int, tuple[float, ...], tuple[float, ...]]:
+    """The input size, mean and standard deviation that a preprocessor config gives.
+
+    The size is the one that the model's own processor would end with. Its crop is left out: markers lie at the borders.
+    """
     size = (settings.get("do_center_crop", True) and settings.get("crop_size")) or settings["size"]
     if isinstance(size, dict):
         size = size.get("height") or size["shortest_edge"]

@@ -24,12 +24,15 @@ class Encoder(Protocol):
         """The side of the square pictures that it takes."""
 
     def embed(self, pictures: Sequence[Picture]) -> NDArray[np.float32]:
-        """One row for each of at least one picture."""
+        """The embeddings of one or more pictures, a row for each."""
 
 
 @dataclass(frozen=True)
 class EncoderIdentity:
-    """Embeddings can be compared where `weights` and `preprocessing` are equal. `name` is for people."""
+    """What tells one encoder's embeddings from another's.
+
+    Embeddings can be compared where `weights` and `preprocessing` are equal. `name` is for people.
+    """
 
     name: str
     weights: str
@@ -37,7 +40,10 @@ class EncoderIdentity:
 
 
 def identify(images: ImagesConfig) -> EncoderIdentity:
-    """Fetches the weights where they are not cached. It imports no torch, and calls no endpoint."""
+    """The identity of the configured encoder.
+
+    It fetches the weights if they are not cached, but imports no torch and calls no endpoint.
+    """
     if images.encoder == "none":
         return EncoderIdentity("none", "", "")
     if "://" in images.encoder:

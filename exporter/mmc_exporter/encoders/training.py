@@ -60,13 +60,13 @@ def train(
     torch.manual_seed(recipe.seed)
     rng = np.random.default_rng(recipe.seed)
     blocks = _blocks(model.to(device).eval().requires_grad_(False), recipe.blocks)
-    free = blocks[-recipe.blocks :]
+    trainable = blocks[-recipe.blocks :]
     truth = torch.from_numpy(labels).to(device)
-    frozen, states = _run_frozen(model, free[0], pictures, recipe.batch_size, scratch)
-    probe = _probe(frozen, truth, training, validation)
+    frozen, states = _run_frozen(model, trainable[0], pictures, recipe.batch_size, scratch)
+    probe = _linear_probe(frozen, truth, training, validation)
 
     head = torch.nn.Linear(frozen.shape[1], labels.shape[1], device=device)
-    learning = torch.nn.ModuleList([free, head]).requires_grad_(True)
+    learning = torch.nn.ModuleList([trainable, head]).requires_grad_(True)
     optimiser = torch.optim.Adam(learning.parameters(), lr=recipe.learning_rate)
     schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(optimiser, factor=0.5, patience=PLATEAU_EPOCHS)
 
@@ -81,7 +81,7 @@ def train(
 
     first = np.arange(min(recipe.batch_size, len(pictures)))
     if not torch.cosine_similarity(features(first), frozen[: len(first)]).min() > 0.999:
-        raise _not_plain(model)
+        raise _unsupported_architecture(model)
 
     best_loss, best_epoch, best_weights = np.inf, 0, {}
     with progress("Fine-tuning", recipe.epochs * len(training)) as advance:
@@ -121,13 +121,13 @@ def _blocks(model: VisionModel, wanted: int) -> torch.nn.ModuleList:
     depth = getattr(getattr(model.tower(), "config", None), "num_hidden_layers", None)
     stacks = [part for part in model.tower().modules() if isinstance(part, torch.nn.ModuleList) and len(part) == depth]
     if len(stacks) != 1:
-        raise _not_plain(model)
+        raise _unsupported_architecture(model)
     if wanted > len(stacks[0]):
         raise ExporterError(f"The encoder {model.folder.name} has {depth} blocks. Lower --blocks.")
     return stacks[0]
 
 
-def _not_plain(model: VisionModel) -> ExporterError:
+def _unsupported_architecture(model: VisionModel) -> ExporterError:
     return ExporterError(
         f"The encoder {model.folder.name} is not one stack of transformer blocks, so it cannot be fine-tuned. "
         "Use a ViT, such as facebook/dinov2-small."
@@ -136,14 +136,14 @@ def _not_plain(model: VisionModel) -> ExporterError:
 
 @torch.no_grad()
 def _run_frozen(
-    model: VisionModel, first_free: torch.nn.Module, pictures: Sequence[Picture], batch_size: int, scratch: Path
+    model: VisionModel, first_trainable: torch.nn.Module, pictures: Sequence[Picture], batch_size: int, scratch: Path
 ) -> tuple[torch.Tensor, np.ndarray]:
-    """Every picture's embedding, and what goes into the first free block."""
+    """Run the model before training. Returns every picture's embedding, and its input to the first trainable block."""
     embeddings: list[torch.Tensor] = []
     inputs: list[torch.Tensor] = []
     with (
         tempfile.TemporaryFile(dir=scratch) as file,
-        first_free.register_forward_pre_hook(lambda _, arguments: inputs.append(arguments[0])),
+        first_trainable.register_forward_pre_hook(lambda _, arguments: inputs.append(arguments[0])),
         progress("Running the frozen encoder", len(pictures)) as advance,
         _mixed_precision(),
     ):
@@ -157,10 +157,13 @@ def _run_frozen(
 
 
 @contextmanager
-def _starting_at(blocks: torch.nn.ModuleList, free: int, state: torch.Tensor) -> Iterator[None]:
-    """Take the frozen blocks out, and feed `state` to the first free one. The model's own code does the rest."""
-    frozen = list(blocks[:-free])
-    del blocks[:-free]
+def _starting_at(blocks: torch.nn.ModuleList, trainable: int, state: torch.Tensor) -> Iterator[None]:
+    """Make the model skip its frozen blocks, and feed `state` to the first trainable one.
+
+    The model's own code does the rest.
+    """
+    frozen = list(blocks[:-trainable])
+    del blocks[:-trainable]
     try:
         with blocks[0].register_forward_pre_hook(lambda _, arguments: (state, *arguments[1:])):
             yield
@@ -169,8 +172,11 @@ def _starting_at(blocks: torch.nn.ModuleList, free: int, state: torch.Tensor) ->
             blocks.insert(position, block)
 
 
-def _probe(features: torch.Tensor, truth: torch.Tensor, training: Rows, validation: Rows) -> torch.Tensor:
-    """Logits of a logistic regression on the frozen embeddings: a fair rival, with its penalty chosen on validation."""
+def _linear_probe(features: torch.Tensor, truth: torch.Tensor, training: Rows, validation: Rows) -> torch.Tensor:
+    """The logits of a logistic regression on the frozen embeddings: the baseline for fine-tuning.
+
+    Its penalty is chosen on the validation set, so that the comparison is fair.
+    """
     scaled = (features - features[training].mean(dim=0)) / features[training].std(dim=0).clamp(min=1e-6)
 
     def fit(penalty: float) -> torch.Tensor:

@@ -22,7 +22,10 @@ def best_device() -> torch.device:
 
 
 def best_dtype(device: torch.device) -> torch.dtype:
-    """bfloat16 is three times faster than float32 where the hardware has it, and four times slower where not."""
+    """bfloat16 where the hardware supports it, else float32.
+
+    bfloat16 is three times faster than float32 where the hardware has it, and four times slower where not.
+    """
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
@@ -31,7 +34,7 @@ def best_dtype(device: torch.device) -> torch.dtype:
 
 
 class VisionModel(torch.nn.Module):
-    """Pictures in, one embedding each out: the CLS token where the model has one, else its pooled features."""
+    """Maps each picture to an embedding: the CLS token where the model has one, else its pooled features."""
 
     def __init__(self, folder: ModelFolder) -> None:
         super().__init__()

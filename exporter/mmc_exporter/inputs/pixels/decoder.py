@@ -33,7 +33,7 @@ _FILE_FAULTS: dict[int, UnreadableReason] = {
 
 
 class _WatchedFile(io.BufferedReader):
-    """Remembers read errors and short reads, which pydicom swallows or reports as bad DICOM."""
+    """A file that remembers read errors and short reads, which pydicom swallows or reports as bad DICOM."""
 
     failure: OSError | None = None
     ended_early = False
@@ -66,7 +66,7 @@ def serve(connection: Connection) -> None:
 
 
 def replies(request: DecodeRequest) -> Iterator[Decoded | ExporterError]:
-    """The header, then the picture. There is no second reply after a failure, or where no picture is wanted."""
+    """Yield the header, then the picture. There is no second reply after a failure, or if no picture is wanted."""
     try:
         found, dicom, data = _read(request)
     except UnreadableError as error:

@@ -130,12 +130,12 @@ def _decode(request: DecodeRequest) -> Decoded:
         decoder = _idle.pop()
     except IndexError:
         decoder = _Decoder()
-    result = _ask(decoder, request)
+    result = _decode_with(decoder, request)
     # An earlier file may have damaged that process, or the kernel may have killed it for memory.
-    return _ask(_Decoder(), request) if result.unreadable == "crashed" else result
+    return _decode_with(_Decoder(), request) if result.unreadable == "crashed" else result
 
 
-def _ask(decoder: _Decoder, request: DecodeRequest) -> Decoded:
+def _decode_with(decoder: _Decoder, request: DecodeRequest) -> Decoded:
     result = None
     try:
         decoder.connection.send(request)

@@ -1,4 +1,4 @@
-"""DICOM, PNG and JPEG. This runs in a decoder process only, since a damaged file can crash a native decoder."""
+"""Decoding DICOM, PNG and JPEG. It runs in a decoder process only, since a damaged file can crash a native decoder."""
 
 import io
 from contextlib import suppress
@@ -31,7 +31,7 @@ _NATIVE_SYNTAXES = {
 
 
 class UnreadableError(Exception):
-    """A fault of one file."""
+    """One file cannot be read, through a fault of its own and not of the share."""
 
     def __init__(self, reason: UnreadableReason) -> None:
         super().__init__(reason)
@@ -69,7 +69,10 @@ def bitmap_picture(data: bytes, size: int) -> Picture:
 
 
 def dicom_picture(data: bytes, size: int) -> Picture:
-    """The middle frame. The percentiles take the place of the VOI window, which is only one way to look at it."""
+    """Render a DICOM file's middle frame.
+
+    The percentiles take the place of the VOI window, which is only one way to look at it.
+    """
     dataset = pydicom.dcmread(io.BytesIO(data), force=True)
     if not dataset.file_meta.get("TransferSyntaxUID"):
         dataset.file_meta.TransferSyntaxUID = _NATIVE_SYNTAXES[dataset.original_encoding]  # type: ignore[index]

@@ -44,7 +44,10 @@ def _element(
 
 
 def _age_from_dates(dataset: Dataset, field: Field) -> str | float | None:
-    """Whole years, as PatientAge would give. A fraction would also give the birth date away."""
+    """The patient's age from the birth and study dates, in whole years as PatientAge would give.
+
+    A fraction would also give the birth date away.
+    """
     with suppress(Exception):
         born, seen = DA(dataset.PatientBirthDate), DA(dataset.StudyDate)
         # Registration systems write 1900-01-01, or an earlier day, for "unknown".

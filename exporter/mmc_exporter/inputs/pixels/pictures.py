@@ -29,7 +29,7 @@ def render(pixels: np.ndarray, size: int, *, invert: bool = False, halved: bool 
     if is_large(*pixels.shape[:2]) and not halved:
         planes = [_halve(_halve(plane).T).T for plane in planes]
     values = np.array(planes, np.float32, order="C")
-    low, high = _limits(values)
+    low, high = _intensity_range(values)
     if high > low:
         values -= high if invert else low
         values *= (-255 if invert else 255) / (high - low)
@@ -58,7 +58,7 @@ def _halve(plane: np.ndarray) -> NDArray[np.float32]:
     return total
 
 
-def _limits(planes: NDArray[np.float32]) -> tuple[float, float]:
+def _intensity_range(planes: NDArray[np.float32]) -> tuple[float, float]:
     step = max(1, min(planes.shape[1:]) // 400)
     lows, highs = np.percentile(planes[:, ::step, ::step], [1, 99], axis=(1, 2))
     if highs.max() > lows.min():
@@ -72,7 +72,7 @@ def _shrink(plane: NDArray[np.float32], size: int) -> NDArray[np.float32]:
 
 
 def _grain(plane: NDArray[np.float32], size: int) -> NDArray[np.float32]:
-    """The noise that scaling down averages away, and that an encoder would otherwise never see.
+    """The fine noise that scaling down averages away, to add back since an encoder would otherwise never see it.
 
     For each output pixel, this is the second difference both down and across at one input pixel. It keeps white noise
     at its strength, and is 0 on smooth shading and on level or upright lines, so anatomy adds little.

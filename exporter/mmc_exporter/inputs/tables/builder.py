@@ -29,7 +29,7 @@ _ONLY_DIGITS_AND_SIGNS = re.compile(r"[0-9.eE+-]*")
 
 
 class BatchBuilder:
-    """Parses a column at a time, and each distinct value once."""
+    """Turns raw rows into typed batches. It parses a column at a time, and each distinct value once."""
 
     def __init__(self, layout: Layout, marks: Mapping[str, DecimalMark]) -> None:
         self.problems: Counter[str] = Counter()
@@ -40,7 +40,7 @@ class BatchBuilder:
         self._categories: defaultdict[str, set[str]] = defaultdict(set)
 
     def build(self, rows: Rows) -> Batch:
-        """The rows that have an id, with typed values, in order of time."""
+        """A batch of the rows that have an id, with typed values, in order of time."""
         ids = [parse_image_id(raw) for raw in rows.columns[IMAGE_ID]]
         if None in ids:
             self.problems["no_image_id"] += ids.count(None)
@@ -77,19 +77,19 @@ class BatchBuilder:
             )
         for name, spelling in self._layout.used.items():
             bad, good = self.problems[f"unreadable_{name}"], self._readable[name]
-            if self._is_most(bad, good):
+            if self._is_mostly_bad(bad, good):
                 raise ExporterError(
                     f"column {spelling}: {bad:,} of {bad + good:,} values cannot be read. "
                     + _expected_values(name, self._layout)
                 )
         wrong = self.problems["wrong_length_embedding"]
-        if self._is_most(wrong, self._readable[EMBEDDING] - wrong):
+        if self._is_mostly_bad(wrong, self._readable[EMBEDDING] - wrong):
             raise ExporterError(
                 f"column {self._layout.used[EMBEDDING]}: {wrong:,} of {self._readable[EMBEDDING]:,} vectors do not "
                 f"have the {self.embedding_length:,} numbers of the earlier ones. Give vectors from one encoder only."
             )
 
-    def _is_most(self, bad: int, good: int) -> bool:
+    def _is_mostly_bad(self, bad: int, good: int) -> bool:
         return bad > good and (bad >= _TOO_FEW_TO_JUDGE or 2 * bad > self._rows)
 
     def _parse(self, name: str, values: list[Any], parse: Callable[[Any], Any]) -> list[Any]:
@@ -154,7 +154,7 @@ class BatchBuilder:
 
 
 def _expected_values(name: str, layout: Layout) -> str:
-    """What to give in a column whose values cannot be read."""
+    """The advice to show for a column whose values cannot be read."""
     expected = {output.column: output.expected_answer for output in layout.outputs}
     expected |= {output.label_column: output.expected_label for output in layout.labelled}
     expected[EMBEDDING] = (

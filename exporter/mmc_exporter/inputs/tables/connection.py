@@ -43,20 +43,23 @@ _NAMING_MISTAKES = {
 
 
 @dataclass(frozen=True)
-class Answer:
+class QueryResult:
     columns: list[tuple[str, int]]  # each one's name and type oid
     rows: list[tuple[Any, ...]]
 
 
 @dataclass(frozen=True)
 class Mirror:
-    """Each statement gets its own connection, so none idles, and no state outlives it on a pooled server."""
+    """Runs read-only statements on a PostgreSQL mirror.
+
+    Each statement gets its own connection, so none idles, and no state outlives it on a pooled server.
+    """
 
     url: DatabaseUrl
     zone: ZoneInfo
     timeout_seconds: float
 
-    def ask(self, statement: str, parameters: tuple[Any, ...] | None = None) -> Answer:
+    def ask(self, statement: str, parameters: tuple[Any, ...] | None = None) -> QueryResult:
         pauses = iter(RETRY_PAUSES_SECONDS)
         while True:
             with closing(self._connect()) as connection, self._deadline(connection) as expired:
@@ -65,7 +68,7 @@ class Mirror:
                 except psycopg.Error as error:
                     pause = next(pauses, None) if error.sqlstate in _STANDBY_CONFLICTS else None
                     if pause is None:
-                        raise self._explain(error, statement, expired.is_set()) from None
+                        raise self._translate_error(error, statement, expired.is_set()) from None
             time.sleep(pause)
 
     def _connect(self) -> psycopg.Connection:
@@ -84,7 +87,9 @@ class Mirror:
             cause = next(causes, "it is not accepting connections. Check the host and port, and that it is running")
         raise SourceDownError(f"cannot connect to {self.url}: {cause}.")
 
-    def _transact(self, connection: psycopg.Connection, statement: str, parameters: tuple[Any, ...] | None) -> Answer:
+    def _transact(
+        self, connection: psycopg.Connection, statement: str, parameters: tuple[Any, ...] | None
+    ) -> QueryResult:
         connection.read_only = True
         settings = {
             "statement_timeout": str(math.ceil(1000 * self.timeout_seconds)),
@@ -98,20 +103,25 @@ class Mirror:
             (list(settings), list(settings.values())),
         )
         cursor = connection.execute(statement, parameters, binary=True)
-        answer = Answer([(column.name, column.type_code) for column in cursor.description or ()], cursor.fetchall())
+        result = QueryResult(
+            [(column.name, column.type_code) for column in cursor.description or ()], cursor.fetchall()
+        )
         connection.rollback()
-        return answer
+        return result
 
     @contextmanager
     def _deadline(self, connection: psycopg.Connection) -> Iterator[threading.Event]:
-        """A hung server enforces no statement_timeout, so the socket is cut from this side."""
+        """Cut the connection's socket once the time-out has passed. Yields an event that is set if it was cut.
+
+        This side must do it, since a hung server enforces no statement_timeout.
+        """
         expired = threading.Event()
-        with socket.socket(fileno=os.dup(connection.fileno())) as line:
+        with socket.socket(fileno=os.dup(connection.fileno())) as duplicate_socket:
 
             def cut() -> None:
                 expired.set()
                 with suppress(OSError):
-                    line.shutdown(socket.SHUT_RDWR)
+                    duplicate_socket.shutdown(socket.SHUT_RDWR)
 
             timer = threading.Timer(self.timeout_seconds + _GRACE_SECONDS, cut)
             timer.daemon = True
@@ -121,8 +131,11 @@ class Mirror:
             finally:
                 timer.cancel()
 
-    def _explain(self, error: psycopg.Error, statement: str, expired: bool) -> ExporterError:
-        """The server's own words can quote a row, so only its error code is used."""
+    def _translate_error(self, error: psycopg.Error, statement: str, expired: bool) -> ExporterError:
+        """The ExporterError for a failed statement.
+
+        The server's own words can quote a row, so only its error code is used.
+        """
         code = error.sqlstate or ""
         if expired or code == "57014":
             return SourceDownError(

@@ -27,11 +27,14 @@ _NO_DAY = 0
 
 
 class FileTable:
-    """Every row's time is read once. The other columns stay with DuckDB until a chunk asks for them."""
+    """A CSV or Parquet file as a `Table`.
+
+    Every row's time is read once. The other columns stay with DuckDB until a chunk asks for them.
+    """
 
     def __init__(self, path: Path, fields: Fields, zone: ZoneInfo) -> None:
         self._path = path
-        with ExitStack() as resources, self._explaining():
+        with ExitStack() as resources, self._translating_errors():
             before = path.stat()
             with path.open("rb") as file:
                 opener = open_parquet if file.read(4) == b"PAR1" else open_csv
@@ -47,13 +50,13 @@ class FileTable:
             self._resources = resources.pop_all()
 
     def daily_counts(self, first: date, last: date) -> dict[date, int]:
-        days, counts = np.unique(self._days[self._within(first, last)], return_counts=True)
+        days, counts = np.unique(self._days[self._positions_between(first, last)], return_counts=True)
         return dict(zip(map(date.fromordinal, days.tolist()), counts.tolist(), strict=True))
 
     def rows(self, first: date, last: date) -> Rows:
-        positions = self._within(first, last)
+        positions = self._positions_between(first, last)
         numbers = self._row_numbers[positions]
-        with self._explaining():
+        with self._translating_errors():
             self._database.register("wanted", pa.table({"_row": numbers}))
             table = self._database.sql(
                 f"SELECT {', '.join(map(quoted, self.layout.used))} FROM source "
@@ -75,7 +78,7 @@ class FileTable:
     def close(self) -> None:
         self._resources.close()
 
-    def _within(self, first: date, last: date) -> np.ndarray:
+    def _positions_between(self, first: date, last: date) -> np.ndarray:
         return np.flatnonzero((self._days >= first.toordinal()) & (self._days <= last.toordinal()))
 
     def _parse_times(self, texts: list[str | None], zone: ZoneInfo) -> list[Moment | None]:
@@ -94,8 +97,11 @@ class FileTable:
         return list(map(distinct.get, texts))
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
-        """DuckDB's own messages quote whole rows, so only a line number is taken from them."""
+    def _translating_errors(self) -> Iterator[None]:
+        """Turn a failure to read the file into an ExporterError.
+
+        DuckDB's own messages quote whole rows, so only a line number is taken from them.
+        """
         try:
             yield
         except OSError as error:
@@ -116,7 +122,10 @@ class FileTable:
 
 @contextmanager
 def _private_database() -> Iterator[duckdb.DuckDBPyConnection]:
-    """It never fetches an extension, and what outgrows memory spills to a folder that only this user can enter."""
+    """Open a temporary DuckDB database that never fetches an extension.
+
+    What outgrows memory spills to a folder that only this user can enter.
+    """
     with tempfile.TemporaryDirectory(prefix="mmc-exporter-") as folder:
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,

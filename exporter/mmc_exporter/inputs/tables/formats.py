@@ -20,7 +20,7 @@ Opened = tuple[Layout, Mapping[str, DecimalMark]]
 _TITLE_ROWS = 50
 _CSV_OPTIONS = """header = false, all_varchar = true, null_padding = true, parallel = false, hive_partitioning = false,
     quote = '"', escape = '"', comment = ''"""
-_EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+_AMBIGUOUS_NUMBER = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _DECIMAL = {",": r"[+-]?[\d.]*,\d+([eE][+-]?\d+)?", ".": r"[+-]?(\d*|[\d,]*,\d{3})\.\d+([eE][+-]?\d+)?"}
 
 
@@ -28,7 +28,7 @@ def open_parquet(database: DuckDBPyConnection, path: str, subject: str, fields: 
     reader = f"read_parquet({_literal(path)}, hive_partitioning = false)"
     types = {name: kind for name, kind, *_ in database.sql(f"DESCRIBE FROM {reader}").fetchall()}
     layout = match_columns(list(types), fields, subject)
-    selected = (f"{_selection(name, quoted(c), types[c])} AS {quoted(name)}" for name, c in layout.used.items())
+    selected = (f"{_select_expression(name, quoted(c), types[c])} AS {quoted(name)}" for name, c in layout.used.items())
     database.execute(f"CREATE TABLE cells AS SELECT {', '.join(selected)} FROM {reader}")
     database.execute("CREATE VIEW source AS SELECT rowid AS _row, * FROM cells")
     return layout, {}
@@ -47,7 +47,7 @@ def open_csv(database: DuckDBPyConnection, path: str, subject: str, fields: Fiel
     layout = match_columns(list(filter(None, header)), fields, subject)
 
     selected = [
-        f"{_selection(name, columns[header.index(spelling)], 'VARCHAR')} AS {quoted(name)}"
+        f"{_select_expression(name, columns[header.index(spelling)], 'VARCHAR')} AS {quoted(name)}"
         for name, spelling in layout.used.items()
     ]
     named = max(index for index, cell in enumerate(header) if cell) + 1
@@ -74,7 +74,10 @@ def _likeness_to_header(cells: Sequence[str]) -> tuple[int, int]:
 
 
 def _decimal_marks(database: DuckDBPyConnection, columns: Mapping[str, str], subject: str) -> dict[str, DecimalMark]:
-    """How to read `1,234`: as the column's other numbers show or, where they do not, the file's."""
+    """Each number column's decimal mark, which says how to read `1,234`.
+
+    It is the one that the column's other numbers show or, where they do not, the file's.
+    """
     with_comma = " OR ".join(["false", *(f"contains({quoted(name)}, ',')" for name in columns)])
     if not database.sql(f"SELECT 1 FROM source WHERE {with_comma} LIMIT 1").fetchall():
         return {}
@@ -86,7 +89,7 @@ def _decimal_marks(database: DuckDBPyConnection, columns: Mapping[str, str], sub
                        bool_or(NOT unclear AND regexp_full_match(value, ?)),
                        bool_or(unclear AND contains(value, ',')), bool_or(unclear)
                 FROM (SELECT trim({quoted(name)}) AS value, regexp_full_match(value, ?) AS unclear FROM source)""",
-            [_DECIMAL[","], _DECIMAL["."], _EITHER_WAY],
+            [_DECIMAL[","], _DECIMAL["."], _AMBIGUOUS_NUMBER],
         ).fetchall()
         evidence: dict[DecimalMark, bool] = {",": comma, ".": point}
         shown[name] = {mark for mark, seen in evidence.items() if seen}
@@ -105,7 +108,7 @@ def _decimal_marks(database: DuckDBPyConnection, columns: Mapping[str, str], sub
     return marks
 
 
-def _selection(name: str, column: str, type_name: str) -> str:
+def _select_expression(name: str, column: str, type_name: str) -> str:
     is_list = type_name.endswith("]")
     if name != EMBEDDING:
         return f"array_to_string({column}::VARCHAR[], chr(92))" if is_list else f"{column}::VARCHAR"

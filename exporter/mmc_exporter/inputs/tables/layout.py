@@ -46,7 +46,10 @@ class Layout:
 
 
 def match_columns(columns: Sequence[str], fields: Fields, subject: str) -> Layout:
-    """`subject` is what to call the source in a message, such as `view "mmc_images"`."""
+    """Match a source's columns to our names, and raise if a required one is missing.
+
+    `subject` is what to call the source in a message, such as `view "mmc_images"`.
+    """
     wanted = {name_key(name): name for name in FIXED_COLUMNS}
     wanted |= {key: field.name for field in fields.values() for key in field.column_keys}
     used: dict[str, str] = {}

@@ -45,7 +45,9 @@ class MirrorTable:
         catalogue = "SELECT oid, typname::text FROM pg_catalog.pg_type WHERE oid = ANY(%s::oid[])"
         type_names = dict(self._mirror.ask(catalogue, ([oid for _, oid in columns],)).rows)
         types = {name: type_names[oid] for name, oid in columns}
-        self._selected = {name: _selection(name, column, types[column]) for name, column in self.layout.used.items()}
+        self._selected = {
+            name: _select_expression(name, column, types[column]) for name, column in self.layout.used.items()
+        }
         time_column = self.layout.used[ACQUIRED_AT]
         self._time_is_text = types[time_column] not in ("timestamptz", "timestamp", "date")
         self._time = f"source.{quoted(time_column)}"
@@ -77,7 +79,7 @@ class MirrorTable:
     def census(self, first: date, last: date, today: date) -> TimeCensus:
         time, relation = self._time, self._relation(first, last)
         if self._time_is_text:
-            untimed = f"({self._within(EARLIEST_DAY + 2 * _DAY, _FAR_FUTURE)}) IS NOT TRUE"
+            untimed = f"({self._range_condition(EARLIEST_DAY + 2 * _DAY, _FAR_FUTURE)}) IS NOT TRUE"
         else:
             untimed = f"{time} IS NULL OR {time} < DATE '{EARLIEST_DAY}'"
         future = self.select("count(*)", today + (3 if self._time_is_text else 1) * _DAY, _FAR_FUTURE)
@@ -93,27 +95,27 @@ class MirrorTable:
         starts = [EARLIEST_DAY, *(date(year, 1, 1) for year in range(2000, 2050, 5)), _FAR_FUTURE]
         in_steps = self._time_is_text or self._query.takes_range
         for start, end in pairwise(starts) if in_steps else [(EARLIEST_DAY, _FAR_FUTURE)]:
-            for moment in self._from_edge(start, end - _DAY, None):
+            for moment in self._earliest_or_latest(start, end - _DAY, None):
                 return moment.day
         return None
 
     def newest_day(self, not_after: datetime) -> date | None:
         last = not_after.astimezone(self._zone).date()
         for first in (last - 7 * _DAY, last - 400 * _DAY, EARLIEST_DAY):
-            for moment in self._from_edge(max(first, EARLIEST_DAY), last, not_after):
+            for moment in self._earliest_or_latest(max(first, EARLIEST_DAY), last, not_after):
                 return moment.day
         return None
 
     def close(self) -> None:
-        """No connection outlives its statement."""
+        """Do nothing, since no connection outlives its statement."""
 
     def select(self, what: str, first: date, last: date) -> str:
-        return f"SELECT {what} FROM {self._relation(first, last)} WHERE ({self._within(first, last)})"
+        return f"SELECT {what} FROM {self._relation(first, last)} WHERE ({self._range_condition(first, last)})"
 
     def _relation(self, first: date, last: date) -> str:
         return f"({self._query.covering(first, last)}) AS source"
 
-    def _within(self, first: date, last: date) -> str:
+    def _range_condition(self, first: date, last: date) -> str:
         time = self._time
         if not self._time_is_text:
             return f"{time} >= DATE '{first}' AND {time} < DATE '{last + _DAY}'"
@@ -124,8 +126,8 @@ class MirrorTable:
             for spelling, pattern in _TEXT_DATES.items()
         )
 
-    def _from_edge(self, first: date, last: date, not_after: datetime | None) -> Iterator[Moment]:
-        """The range's earliest times or, given `not_after`, its latest up to then."""
+    def _earliest_or_latest(self, first: date, last: date, not_after: datetime | None) -> Iterator[Moment]:
+        """Yield the range's earliest times or, given `not_after`, its latest up to then."""
         latest_first = not_after is not None
         if self._time_is_text:
             days = sorted(self.daily_counts(first, last), reverse=latest_first)
@@ -148,7 +150,10 @@ class MirrorTable:
         return list(map(parsed.get, texts))
 
     def _find_table(self, table: str) -> Query:
-        """The name as it is typed or, failing that, in lower case as SQL would take it."""
+        """A query for all rows of a table or view.
+
+        The name is looked up as it is typed or, failing that, in lower case as SQL would take it.
+        """
         exact = ".".join(quoted(inside or bare.strip()) for inside, bare in re.findall(r'"([^"]+)"|([^."]+)', table))
         lookup = "SELECT coalesce(to_regclass(%s), to_regclass(%s))::text"
         [(found,)] = self._mirror.ask(lookup, (exact, exact.lower())).rows
@@ -160,8 +165,11 @@ class MirrorTable:
         return Query(f"SELECT * FROM {found}")
 
 
-def _selection(name: str, spelling: str, type_name: str) -> str:
-    """Values come as text, so that they meet the same parsers as a file's. Vectors are too many for that."""
+def _select_expression(name: str, spelling: str, type_name: str) -> str:
+    """The SQL expression that selects one column.
+
+    Values come as text, so that they meet the same parsers as a file's. Vectors have too many numbers for that.
+    """
     column = f"source.{quoted(spelling)}"
     if name == EMBEDDING:
         if type_name in _PGVECTORS:
@@ -178,7 +186,10 @@ def _selection(name: str, spelling: str, type_name: str) -> str:
 
 
 def _decode_array(raw: bytes) -> NDArray:
-    """PostgreSQL's binary array: a header, two integers for each dimension, then a length before each element."""
+    """Decode PostgreSQL's binary format of a float array.
+
+    It has a header, two integers for each dimension, then a length before each element.
+    """
     dimensions, has_nulls, element_type = struct.unpack_from(">iiI", raw)
     if has_nulls or not dimensions:
         return np.full(has_nulls, np.nan)

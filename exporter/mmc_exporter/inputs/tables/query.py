@@ -1,4 +1,4 @@
-"""A site's own SQL, made fit to stand inside ours."""
+"""A site's own SQL, prepared for use as a subquery."""
 
 import re
 from dataclasses import dataclass
@@ -32,7 +32,10 @@ class Query:
         return any(token["bound"] for token in _TOKEN.finditer(self.text))
 
     def covering(self, first: date, last: date) -> str:
-        """A day to spare at each end makes `<`, `<=` and BETWEEN all right, whichever zone the column is in."""
+        """The SQL, with `:from` and `:to` replaced by dates that cover these days.
+
+        A day to spare at each end makes `<`, `<=` and BETWEEN all right, whichever zone the column is in.
+        """
         bounds = {":from": first - timedelta(days=1), ":to": last + timedelta(days=2)}
         return _TOKEN.sub(
             lambda token: f"(DATE '{bounds[token[0].lower()]}')" if token["bound"] else token[0], self.text

@@ -22,7 +22,7 @@ _LATEST_DAY = date(9000, 1, 1)
 @contextmanager
 def open_source(name: str, model: ModelConfig, zone: ZoneInfo) -> Iterator["Source"]:
     table: Table
-    with _naming(name):
+    with _prefixing_errors(name):
         # Imported here, so that a site pays for loading only the driver that it uses.
         if model.source.file is not None:
             from mmc_exporter.inputs.tables.file import FileTable
@@ -45,7 +45,10 @@ class Source:
 
     @property
     def embedding_length(self) -> int | None:
-        """A vector of another length is missing. Unless set, it is the commonest in the first chunk that has any."""
+        """The length that an embedding must have; a vector of another length counts as missing.
+
+        Unless set, it is the commonest in the first chunk that has any.
+        """
         return self._builder.embedding_length
 
     @embedding_length.setter
@@ -57,27 +60,30 @@ class Source:
         first, last = max(first, EARLIEST_DAY), min(last, _LATEST_DAY)
         if first > last:
             return
-        with _naming(self._name):
+        with _prefixing_errors(self._name):
             for start, end in _chunks(self._table.daily_counts(first, last), first, last):
                 if batch := self._builder.build(self._table.rows(start, end)):
                     yield batch
             self._count_bad_times(first, last)
 
     def oldest_day(self) -> date | None:
-        with _naming(self._name):
-            return self._checked(self._table.oldest_day())
+        with _prefixing_errors(self._name):
+            return self._checked_day(self._table.oldest_day())
 
     def newest_day(self, not_after: datetime) -> date | None:
-        with _naming(self._name):
-            return self._checked(self._table.newest_day(not_after))
+        with _prefixing_errors(self._name):
+            return self._checked_day(self._table.newest_day(not_after))
 
     def raise_if_mostly_unreadable(self) -> None:
-        with _naming(self._name):
+        with _prefixing_errors(self._name):
             self._raise_if_mostly_untimed()
             self._builder.raise_if_mostly_unreadable()
 
-    def _checked(self, day: date | None) -> date | None:
-        """A source whose times cannot be read must not pass for an empty one."""
+    def _checked_day(self, day: date | None) -> date | None:
+        """Return `day`, but raise if it is None and most rows have no usable time.
+
+        A source whose times cannot be read must not pass for an empty one.
+        """
         if day is None:
             self._count_bad_times(EARLIEST_DAY, _LATEST_DAY)
             self._raise_if_mostly_untimed()
@@ -99,7 +105,7 @@ class Source:
 
 
 def _chunks(counts: Mapping[date, int], first: date, last: date) -> Iterator[tuple[date, date]]:
-    """Ranges of about CHUNK_ROWS rows. They leave no gap, since the counts may be a day off."""
+    """Split the days into ranges of about CHUNK_ROWS rows. They leave no gap, since the counts may be a day off."""
     if max(counts.values(), default=0) > MAX_ROWS_A_DAY:
         raise ExporterError(f"one day has more than {MAX_ROWS_A_DAY:,} rows. Look for a join that repeats them.")
     size = 0
@@ -113,7 +119,7 @@ def _chunks(counts: Mapping[date, int], first: date, last: date) -> Iterator[tup
 
 
 @contextmanager
-def _naming(model: str) -> Iterator[None]:
+def _prefixing_errors(model: str) -> Iterator[None]:
     try:
         yield
     except ExporterError as error:

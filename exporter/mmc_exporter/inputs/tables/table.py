@@ -25,7 +25,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class TimeCensus:
-    """The rows that no range of days returns."""
+    """Counts of the rows that no range of days returns: those with no usable time, and those in the future."""
 
     untimed: int
     mostly_untimed: bool
@@ -42,7 +42,7 @@ class Table(Protocol):
     def rows(self, first: date, last: date) -> Rows: ...
 
     def census(self, first: date, last: date, today: date) -> TimeCensus:
-        """Of the whole source, or of these days where a query needs a range."""
+        """Count the untimed and future rows of the whole source, or of these days where a query needs a range."""
 
     def oldest_day(self) -> date | None: ...
 
