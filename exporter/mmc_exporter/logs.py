@@ -32,7 +32,10 @@ class _Formatter(logging.Formatter):
 
 
 def configure(settings: LogSettings) -> None:
-    """Show our own lines only. A library's lines and warnings can quote a path, a header or a row."""
+    """Send our own log lines to standard error, and drop all others.
+
+    A library's lines and warnings can quote a path, a header or a row.
+    """
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(settings))
     ours = logging.getLogger("mmc_exporter")

@@ -27,7 +27,7 @@ Command = Callable[..., None]
 
 @dataclass(frozen=True)
 class Site:
-    """What `--config.file` and `--model` name."""
+    """The config and the models that `--config.file` and `--model` name."""
 
     config_file: Path
     only: tuple[str, ...]
@@ -62,7 +62,7 @@ class Site:
         return Store.open(self.config.store)
 
     def moment(self, text: str | None) -> datetime | None:
-        """An `--as-of` value. A day means its end, and a time without a zone is the site's."""
+        """Parse an `--as-of` value. A day means its end, and a time without a zone is the site's."""
         from mmc_exporter.domain.days import day_end
 
         if text is None:
@@ -87,14 +87,14 @@ class _Day(click.ParamType):
         return day if 1900 < day.year < 3000 else self.fail("expected a real day, written as YYYY-MM-DD", param, ctx)
 
 
-class _Words(click.ParamType):
+class _NonEmptyText(click.ParamType):
     name = "text"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
         return " ".join(click.format_filename(value).split()) or self.fail("it must not be empty", param, ctx)
 
 
-DAY, WORDS = _Day(), _Words()
+DAY, WORDS = _Day(), _NonEmptyText()
 
 as_of_option = click.option("--as-of", metavar="TIME", help="Use only what was known then. A day means its end.")
 
@@ -134,7 +134,7 @@ def logged(command: Command) -> Command:
 
 
 def with_site(command: Command) -> Command:
-    """`logged`, and a `Site` as the command's first argument."""
+    """Adds `--config.file` and `--model` to what `logged` does, and passes a `Site` as the first argument."""
 
     @click.option(
         "--config.file", "config_file", type=click.Path(path_type=Path), default="mmc.yml", help="The configuration."

@@ -35,7 +35,7 @@ def figure(value: float) -> str:
 def differences(component: Component, reference: Images, now: Images) -> tuple[Difference, ...]:
     """The largest differences in one component. `appearance` has none that words can give."""
     if component.name == MISSING_FIELDS:
-        return _gaps(component, reference, now)
+        return _missing_field_differences(component, reference, now)
     if component.kind == "category":
         return category_differences(component.name, reference, now)
     if component.group == "appearance":
@@ -49,17 +49,17 @@ def differences(component: Component, reference: Images, now: Images) -> tuple[D
         return tuple(
             Difference(
                 Output(finding=component.findings[at]).mean_in_words,
-                _short(before[:, at].mean()),
-                _short(after[:, at].mean()),
+                _four_digits(before[:, at].mean()),
+                _four_digits(after[:, at].mean()),
             )
             for at in np.argsort(-moved)[:MOST_NAMED]
         )
     if component.usual is not None:
         odd = [share_of(values[:, 0] != component.usual[0]) or Share(0) for values in (before, after)]
         return (Difference(f"values other than {figure(component.usual[0])} on", odd[0], odd[1]),)
-    found = [Difference("mean", _short(before.mean()), _short(after.mean()))]
+    found = [Difference("mean", _four_digits(before.mean()), _four_digits(after.mean()))]
     if abs(after.std() - before.std()) > abs(after.mean() - before.mean()) / 2:
-        found.append(Difference("spread (standard deviation)", _short(before.std()), _short(after.std())))
+        found.append(Difference("spread (standard deviation)", _four_digits(before.std()), _four_digits(after.std())))
     return tuple(found)
 
 
@@ -84,25 +84,25 @@ def version_differences(reference: Images, now: Images) -> tuple[Difference, ...
     return tuple(
         replace(difference, name=f"model version {difference.name}")
         for difference in category_differences(MODEL_VERSION, reference, now)
-        if difference.name != NO_VALUE and _size(difference.now) - _size(difference.reference) >= 10
+        if difference.name != NO_VALUE and _as_number(difference.now) - _as_number(difference.reference) >= 10
     )
 
 
-def _gaps(component: Component, reference: Images, now: Images) -> tuple[Difference, ...]:
+def _missing_field_differences(component: Component, reference: Images, now: Images) -> tuple[Difference, ...]:
     found = []
     for part in component.parts:
         before, after = (share_of(~present(part, images)) for images in (reference, now))
         if before and after and before != after:
             name = {"predictions": "the model's result", "appearance": "the image or its embedding"}.get(part.name)
             found.append(Difference(f"{name or part.name} missing on", before, after))
-    moved = {difference: abs(_size(difference.now) - _size(difference.reference)) for difference in found}
+    moved = {difference: abs(_as_number(difference.now) - _as_number(difference.reference)) for difference in found}
     found.sort(key=lambda difference: -moved[difference])
     return tuple(difference for difference in found[:MOST_NAMED] if moved[difference] >= moved[found[0]] / 10)
 
 
-def _size(value: Share | float) -> float:
+def _as_number(value: Share | float) -> float:
     return value if isinstance(value, float | int) else 0 if value.bound == "under" else value.percent
 
 
-def _short(value: float) -> float:
+def _four_digits(value: float) -> float:
     return float(f"{value:.4g}")

@@ -54,7 +54,10 @@ class RankedComponent:
 
 
 def likeness_of(component: Component, reference: Images, window: Images) -> WindowLikeness | None:
-    """None for `appearance`, whose embeddings are not read, and for samples that are too small."""
+    """A component's `WindowLikeness`, or None for samples that are too small.
+
+    It is None for `appearance` too, whose embeddings are not read.
+    """
     if (
         component.group == "appearance"
         or min(len(values_of(component, i)[0]) for i in (reference, window)) < MIN_SAMPLE
@@ -83,7 +86,7 @@ def rank_components(
     found = [_describe(entry, by_name[entry.component], images) for entry in components]
     if any(ranked.component == POINT_OF_CARE and ranked.moved for ranked in found):
         found = [replace(m, follows_mix=m.component != POINT_OF_CARE and (m.mix or 0) >= MOSTLY) for m in found]
-    return sorted(found, key=lambda ranked: (_tier(ranked), -_strength(ranked)))
+    return sorted(found, key=lambda ranked: (_tier(ranked), -_ranking_score(ranked)))
 
 
 def _tier(ranked: RankedComponent) -> int:
@@ -94,7 +97,7 @@ def _tier(ranked: RankedComponent) -> int:
     return 0 if ranked.group == "metadata" and ranked.drifted and any(s.new for s in ranked.differences) else 1
 
 
-def _strength(ranked: RankedComponent) -> float:
+def _ranking_score(ranked: RankedComponent) -> float:
     score = ranked.outlook if ranked.recent else ranked.score
     return -np.inf if score is None else score
 
@@ -126,10 +129,10 @@ def _describe(entry: ComponentScore, component: Component, images: tuple[Images,
     parts = likeness and split(likeness, reference, window)
     if not parts:
         return ranked
-    return replace(ranked, mix=round(parts.mix, 2), within=_named(parts.within, window))
+    return replace(ranked, mix=round(parts.mix, 2), within=_shares_by_name(parts.within, window))
 
 
-def _named(within: Mapping[int, float], window: Images) -> tuple[tuple[str, float], ...]:
+def _shares_by_name(within: Mapping[int, float], window: Images) -> tuple[tuple[str, float], ...]:
     places = window.category(POINT_OF_CARE)
     named: dict[str, float] = {}
     for code, part in within.items():

@@ -57,14 +57,17 @@ def timelines(
         first, last = found[0].day, found[-1].day
         used = (calibrations.by_id(history, number) for number in {score.calibration_id for score in own})
         periods = sorted({(max(first, c.reference_from), min(last, c.reference_to)) for c in used})
-        marks = [*_recalibrations(own, history), *(_versions(connection, own, selection.as_of) if versions else ())]
+        marks = [
+            *_recalibration_marks(own, history),
+            *(_version_marks(connection, own, selection.as_of) if versions else ()),
+        ]
         marks.sort(key=lambda mark: mark.day)
         references = [(start, end) for start, end in periods if start <= end]
         lines[scope] = Timeline(first=first, last=last, scores=own, references=references, marks=marks)
     return lines
 
 
-def _recalibrations(own: Sequence[Score], history: Sequence[Calibration]) -> Iterator[Mark]:
+def _recalibration_marks(own: Sequence[Score], history: Sequence[Calibration]) -> Iterator[Mark]:
     for before, score in pairwise(own):
         if before.calibration_id != score.calibration_id:
             new = calibrations.by_id(history, score.calibration_id)
@@ -72,8 +75,11 @@ def _recalibrations(own: Sequence[Score], history: Sequence[Calibration]) -> Ite
             yield Mark(score.day, "R", text)
 
 
-def _versions(connection: Connection, own: Sequence[Score], as_of: datetime | None) -> Iterator[Mark]:
-    """Two versions that run side by side take turns as the commonest, so only one unseen for a week is a change."""
+def _version_marks(connection: Connection, own: Sequence[Score], as_of: datetime | None) -> Iterator[Mark]:
+    """A mark for each change of the model's version.
+
+    Two versions that run side by side take turns as the commonest, so only one unseen for a week is a change.
+    """
     last_seen: dict[str, date] = {}
     for score in own:
         if score.model_version is None:

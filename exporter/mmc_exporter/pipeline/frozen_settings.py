@@ -21,7 +21,7 @@ def configured(config: Config, name: str, encoder_id: int | None = None) -> Froz
 
 
 def edited(config: Config, calibration: Calibration) -> list[str]:
-    """The settings that are no longer as this calibration had them, its reference aside."""
+    """The names of the settings that are no longer as this calibration had them, its reference aside."""
     now, then = configured(config, calibration.model), calibration.settings
     pairs = {
         "timezone": (now.timezone, then.timezone),

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class Decision:
-    """Who wants a new calibration, why, and from when. Without a day, it is the latest due one."""
+    """Who wants a new calibration, why, and from when. Without `effective`, it starts on the latest due day."""
 
     by: str
     reason: str
@@ -31,7 +31,7 @@ def recalibrate(job: Job, first: date, last: date, scope: Scope, decision: Decis
     """Freeze a new reference, for every scope or for one point of care, and score the days that it covers."""
     history = _history(job, scope)
     shared = None if scope.is_whole_site else history[-1].settings
-    found, due, effective = _read(job, history, decision, first, shared)
+    found, due, effective = _ingest_for_calibration(job, history, decision, first, shared)
     if last > due:
         raise job.error(f"the reference must end on a day that is due, and the latest is {due}.")
     with job.store.read() as connection:
@@ -48,7 +48,7 @@ def recalibrate(job: Job, first: date, last: date, scope: Scope, decision: Decis
         settings=settings,
         scopes={},
     )
-    return _score(job, freeze(job, draft), due)
+    return _score_due_days(job, freeze(job, draft), due)
 
 
 def restore(job: Job, calibration_id: int, decision: Decision) -> Calibration:
@@ -59,12 +59,12 @@ def restore(job: Job, calibration_id: int, decision: Decision) -> Calibration:
     history = _history(job, earlier.made_for)
     if not earlier.made_for.is_whole_site and not earlier.settings.reads_like(history[-1].settings):
         raise job.error(f"calibration {calibration_id} has other embeddings than the whole site now has.")
-    _, due, effective = _read(job, history, decision, date.max, earlier.settings)
+    _, due, effective = _ingest_for_calibration(job, history, decision, date.max, earlier.settings)
     settings = replace(earlier.settings, configured_reference=configured(job.config, job.name).configured_reference)
     again = replace(earlier, effective_from=effective, made_by=decision.by, reason=decision.reason, settings=settings)
     with job.store.write() as connection:
         calibration = calibrations.add(connection, again, None)
-    return _score(job, calibration, due)
+    return _score_due_days(job, calibration, due)
 
 
 def _history(job: Job, scope: Scope) -> list[Calibration]:
@@ -75,7 +75,7 @@ def _history(job: Job, scope: Scope) -> list[Calibration]:
     return history
 
 
-def _read(
+def _ingest_for_calibration(
     job: Job, history: list[Calibration], decision: Decision, first: date, comparable_with: FrozenSettings | None
 ) -> tuple[Ingested, date, date]:
     """Read every row that the new calibration needs. Also gives the latest due day, and the day it takes effect."""
@@ -102,7 +102,7 @@ def _read(
     return found, due, asked or min(due, scored + DAY)
 
 
-def _score(job: Job, calibration: Calibration, due: date) -> Calibration:
+def _score_due_days(job: Job, calibration: Calibration, due: date) -> Calibration:
     if earlier := [day for day in score_through(job, due).rescored if day < calibration.effective_from]:
         log.warning(
             "%s: the source's rows had changed, so %d earlier days (%s to %s) got new revisions, "

@@ -16,7 +16,10 @@ T = TypeVar("T")
 
 
 class Workers:
-    """Starts threads or connects to the cluster at first need, so a pass with nothing to do needs neither."""
+    """Runs tasks on this machine's threads, or on a Dask cluster.
+
+    It starts the threads or connects at first need, so a pass with nothing to do needs neither.
+    """
 
     def __init__(self, scheduler: str | None, cleanup: ExitStack) -> None:
         self._scheduler, self._cleanup = scheduler, cleanup
@@ -43,7 +46,7 @@ class Workers:
         return results
 
     def runner(self, title: str) -> Runner:
-        """`measure`, with a progress bar for each call."""
+        """A `Runner` that calls `measure`, with a progress bar for each call."""
 
         def run(tasks: Sequence[DistanceTask]) -> list[list[Distance | None]]:
             with progress(title, 1) as advance:
@@ -52,7 +55,7 @@ class Workers:
         return run
 
     def each(self, function: Callable[[Any], T], arguments: Sequence[Any]) -> Iterator[T]:
-        """Results in order, for a function that keeps a whole machine busy by itself."""
+        """Map a function that keeps a whole machine busy by itself over the arguments, with the results in order."""
         return self._pool().map(function, arguments) if self._scheduler else map(function, arguments)
 
     def _pool(self) -> Executor:

@@ -50,7 +50,10 @@ def over_time(
     unit: str = "",
     timeline: Timeline | None = None,
 ) -> Chart:
-    """Lines by day, on an axis that also reaches the values in `include`. A timeline gives the period and its marks."""
+    """A chart of lines by day, on an axis that also reaches the values in `include`.
+
+    A timeline gives the period and its marks.
+    """
     first, last = (timeline.first, timeline.last) if timeline else (days[0], days[-1])
     x = _day_scale(first, last)
     values = [v for line in lines for v in (*line.values, *(line.lower or ())) if v is not None]
@@ -58,9 +61,9 @@ def over_time(
     xs = [x(day.toordinal()) for day in days]
     return Chart(
         label=label,
-        x_ticks=[(x(day.toordinal()), text) for day, text in _calendar(first, last)],
+        x_ticks=[(x(day.toordinal()), text) for day, text in _date_ticks(first, last)],
         y_ticks=y_ticks,
-        paths=[(line.style, _outline(xs, line, y)) for line in lines],
+        paths=[(line.style, _svg_path(xs, line, y)) for line in lines],
         legend=[(line.style, line.name) for line in lines if line.name and any(v is not None for v in line.values)],
         marks=[(x(mark.day.toordinal()), mark) for mark in timeline.marks] if timeline else (),
     )
@@ -74,7 +77,7 @@ def drift_chart(
     link: Callable[[date], str] | None = None,
     cursor: date | None = None,
 ) -> Chart:
-    """MMC+ with its band and threshold, over the reference periods."""
+    """A chart of MMC+ with its band and threshold, drawn over the reference periods."""
     x = _day_scale(timeline.first, timeline.last)
     lines = [
         Line("Its uncertainty", "band", timeline.series("upper"), timeline.series("lower")),
@@ -95,7 +98,7 @@ def drift_chart(
         legend=[*reversed(chart.legend), *([("span", "Reference period")] if spans else [])],
         spans=[(left, round(right - left, 2)) for left, right in spans],
         links=[
-            (round(x(s.day.toordinal()) - width / 2, 2), round(width, 2), link(s.day), _tip(s))
+            (round(x(s.day.toordinal()) - width / 2, 2), round(width, 2), link(s.day), _tooltip(s))
             for s in timeline.scores
             if link
         ],
@@ -104,7 +107,7 @@ def drift_chart(
 
 
 def group_charts(timeline: Timeline, groups: Iterable[Group]) -> dict[Group, Chart]:
-    """Each group that has a score, all on one scale."""
+    """A chart for each group that has a score, all on one scale."""
     series = {group: timeline.series(group) for group in groups}
     known = [value for values in series.values() for value in values if value is not None]
     return {
@@ -126,7 +129,7 @@ def scatter(
     x_rule: float,
     y_rules: Sequence[float],
 ) -> Chart:
-    """Clouds of points, each with its name and style, with one upright rule and some level ones."""
+    """A scatter plot of clouds of points, each with its name and style, with one vertical rule and some horizontal."""
     points = [point for _, _, cloud in clouds for point in cloud]
     x, x_ticks = _axis([0, 1.2 * x_rule, *(point[0] for point in points)], "", upward=False)
     y, y_ticks = _axis([*(1.2 * rule for rule in y_rules), *(point[1] for point in points)], "", upward=True)
@@ -137,7 +140,7 @@ def scatter(
     )
 
 
-def _tip(score: Score) -> str:
+def _tooltip(score: Score) -> str:
     return f"{score.day}: {'no score' if score.mmc_plus is None else f'{score.mmc_plus:.1f}'}"
 
 
@@ -161,8 +164,8 @@ def _axis(values: Sequence[float], unit: str, *, upward: bool) -> tuple[Scale, l
     return scale, [(scale(tick), f"{tick:g}{unit}".replace("-", "−")) for tick in ticks]
 
 
-def _calendar(first: date, last: date) -> list[tuple[date, str]]:
-    """At most six ticks, on round days."""
+def _date_ticks(first: date, last: date) -> list[tuple[date, str]]:
+    """The ticks of a date axis: at most six, on round days."""
     days = [first + offset * DAY for offset in range((last - first).days + 1)]
     if len(days) < 75:
         return [(day, f"{day.day} {day:%b}") for day in days[:: math.ceil(len(days) / 5)]]
@@ -171,7 +174,7 @@ def _calendar(first: date, last: date) -> list[tuple[date, str]]:
     return [(day, f"{day:%Y}" if months >= 12 else f"{day:%b} ’{day:%y}") for day in starts]
 
 
-def _outline(xs: Sequence[float], line: Line, y: Scale) -> str:
+def _svg_path(xs: Sequence[float], line: Line, y: Scale) -> str:
     pieces = []
     rows = zip(xs, line.values, line.lower or line.values, strict=True)
     for known, run in groupby(rows, lambda row: None not in row):

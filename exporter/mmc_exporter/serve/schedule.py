@@ -25,7 +25,7 @@ LONGEST_RETRY = timedelta(hours=1)  # also how often a mirror that is behind get
 
 
 class Schedule:
-    """A pass over every model at start and on the config's schedule, one model at a time."""
+    """Runs a pass over every model at start and on the config's schedule, one model at a time."""
 
     def __init__(
         self,
@@ -48,11 +48,11 @@ class Schedule:
 
     def reconfigure(self, config: Config) -> None:
         self._config = config
-        self._timer.add_job(self._ask, config.trigger(), list(config.models), id="schedule", replace_existing=True)
-        self._ask(*config.models)
+        self._timer.add_job(self._enqueue, config.trigger(), list(config.models), id="schedule", replace_existing=True)
+        self._enqueue(*config.models)
 
     def stop(self) -> None:
-        """A pass may be killed at any moment, so none is waited for."""
+        """Stop the schedule, and kill any running pass. A pass is safe to kill at any moment, so none is waited for."""
         with self._changed:
             self._stopping = True
             if self._child:
@@ -61,7 +61,7 @@ class Schedule:
         self._worker.join(5)
         self._timer.shutdown(wait=False)
 
-    def _ask(self, *models: str) -> None:
+    def _enqueue(self, *models: str) -> None:
         with self._changed:
             self._waiting |= dict.fromkeys(models)
             self._changed.notify()
@@ -111,7 +111,9 @@ class Schedule:
         if failures or outcome.behind:
             wait = min(FIRST_RETRY * 2 ** min(failures - 1, 10), LONGEST_RETRY) if failures else LONGEST_RETRY
             when = datetime.now(UTC) + wait
-            self._timer.add_job(self._ask, "date", [model], id=f"retry {model}", run_date=when, replace_existing=True)
+            self._timer.add_job(
+                self._enqueue, "date", [model], id=f"retry {model}", run_date=when, replace_existing=True
+            )
 
 
 def _kill(child: BaseProcess) -> None:

@@ -57,7 +57,10 @@ class HttpResponse:
 
 
 class Server(socketserver.ThreadingTCPServer):
-    """A thread for each connection, and one request on each, so that a reload applies to all later requests."""
+    """Serves each connection on a thread of its own.
+
+    A connection carries one request, so that a reload applies to all later requests.
+    """
 
     daemon_threads = True
 
@@ -67,7 +70,7 @@ class Server(socketserver.ThreadingTCPServer):
         self.config = self._read_config()
         self.socket = _listen(address)
         # TCPServer's own constructor would make a second socket.
-        socketserver.BaseServer.__init__(self, self.socket.getsockname(), _Exchange)
+        socketserver.BaseServer.__init__(self, self.socket.getsockname(), _RequestHandler)
 
     @property
     def url(self) -> str:
@@ -93,13 +96,13 @@ class Server(socketserver.ThreadingTCPServer):
         config = self.config
         request.settimeout(TIMEOUT_SECONDS)
         if config.tls is None:
-            _Exchange(request, client_address, self)
+            _RequestHandler(request, client_address, self)
             return
         with config.tls.wrap_socket(request, server_side=True) as secured:
             if not config.admits_certificate(secured.getpeercert() or {}):
                 logger.warning("Refused %s: its certificate has no name in client_allowed_sans", client_address[0])
                 return
-            _Exchange(secured, client_address, self)
+            _RequestHandler(secured, client_address, self)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         error = sys.exception()
@@ -141,12 +144,12 @@ def _listen(address: str) -> socket.socket:
         raise ExporterError(f"Cannot listen on {address}: {cause}. Give another --web.listen-address.") from None
 
 
-def _plain(status: int) -> HttpResponse:
+def _status_response(status: int) -> HttpResponse:
     return HttpResponse(status, "text/plain; charset=utf-8", f"{HTTPStatus(status).phrase}\n".encode())
 
 
-class _Exchange(BaseHTTPRequestHandler):
-    """One request and its response."""
+class _RequestHandler(BaseHTTPRequestHandler):
+    """Handles one request."""
 
     server: Server
     default_request_version = "HTTP/1.0"  # or a garbled request would get a body with no status line
@@ -159,10 +162,10 @@ class _Exchange(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
     def send_error(self, code: int, message: str | None = None, explain: str | None = None) -> None:
-        self._send(_plain(405 if code == HTTPStatus.NOT_IMPLEMENTED else int(code)))
+        self._send(_status_response(405 if code == HTTPStatus.NOT_IMPLEMENTED else int(code)))
 
     def log_message(self, format: str, *args: Any) -> None:
-        """The standard log quotes the request line, and with it whatever a person typed in the address."""
+        """Log nothing: the standard log quotes the request line, and so whatever a person typed in the address."""
 
     def version_string(self) -> str:
         return "mmc-exporter"
@@ -170,7 +173,7 @@ class _Exchange(BaseHTTPRequestHandler):
     def _answer(self) -> HttpResponse:
         headers = HTTPHeaderDict(self.headers.items())
         if not self.server.config.logins.admit(headers.pop("Authorization", "")):
-            return _plain(401)
+            return _status_response(401)
         path, _, query = self.path.partition("?")
         try:
             return self.server.respond(
@@ -179,7 +182,7 @@ class _Exchange(BaseHTTPRequestHandler):
         except Exception as error:
             # Its text and traceback could hold a patient's identifier.
             logger.error("A request failed with %s", type(error).__name__)
-            return _plain(500)
+            return _status_response(500)
 
     def _send(self, response: HttpResponse, compress: bool = False) -> None:
         body = gzip.compress(response.body, compresslevel=1, mtime=0) if compress else response.body

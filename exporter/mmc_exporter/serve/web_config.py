@@ -35,7 +35,7 @@ class Logins:
     def __init__(self, hashes: Mapping[str, str]) -> None:
         self._hashes = {user.encode(): hashed.encode() for user, hashed in hashes.items()}
         self._key = secrets.token_bytes(32)
-        self._good: dict[bytes, bytes] = {}
+        self._verified_digests: dict[bytes, bytes] = {}
         self._one_at_a_time = threading.Lock()  # a flood of wrong passwords gets one core at most
 
     def admit(self, authorization: str) -> bool:
@@ -51,7 +51,7 @@ class Logins:
         if scheme.lower() != "basic" or not colon:
             return False
         digest = hmac.digest(self._key, login, "sha256")
-        if hmac.compare_digest(self._good.get(user, b""), digest):
+        if hmac.compare_digest(self._verified_digests.get(user, b""), digest):
             return True
         # An unknown user is checked against some real user's hash, so that the time taken gives no name away.
         hashes = list(self._hashes.values())
@@ -60,13 +60,13 @@ class Logins:
             matches = bcrypt.checkpw(password[:_BCRYPT_MAX_BYTES], self._hashes.get(user, decoy))
         if not matches or user not in self._hashes:
             return False
-        self._good[user] = digest
+        self._verified_digests[user] = digest
         return True
 
 
 @dataclass(frozen=True)
 class WebConfig:
-    """What the file asks for, ready to use. The default is plain HTTP, open to all."""
+    """The web configuration file's settings, ready to use. The default is plain HTTP, open to all."""
 
     tls: ssl.SSLContext | None = None
     client_names: frozenset[str] = frozenset()  # if any, a client's certificate must hold one of them

@@ -43,7 +43,10 @@ class StoreError(ExporterError):
 
 
 class Store:
-    """A connection lasts one transaction, so nothing stale is ever reused, and PgBouncer can sit in between."""
+    """The monitor's own database.
+
+    A connection lasts one transaction, so nothing stale is ever reused, and PgBouncer can sit in between.
+    """
 
     def __init__(self, url: DatabaseUrl) -> None:
         self.url = url
@@ -51,7 +54,7 @@ class Store:
 
     @classmethod
     def create(cls, url: DatabaseUrl) -> Self:
-        """Open a store for a pass. Only this makes one that is absent."""
+        """Open a store for a pass, and create it if it is absent. No other method creates one."""
         store = cls(url)
         if url.is_sqlite:
             try:
@@ -83,21 +86,21 @@ class Store:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        """A transaction that sees one moment of the store."""
+        """A read transaction, which sees the store as it was at one moment."""
         with self._transaction() as connection:
             self._begin(connection, "BEGIN", "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
             yield connection
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        """A transaction that has the store to itself among writers, which keeps the hash chain in one line."""
+        """A write transaction. Only one runs at a time, so that the audit trail's hash chain never forks."""
         with self._transaction() as connection:
-            self._begin(connection, "BEGIN IMMEDIATE", f"SELECT pg_advisory_xact_lock({_lock_number('write')})")
+            self._begin(connection, "BEGIN IMMEDIATE", f"SELECT pg_advisory_xact_lock({_advisory_lock_key('write')})")
             yield connection
 
     @contextmanager
     def working_on(self, model: str) -> Iterator[None]:
-        """Wait until no other process works on this model. The lock dies with its holder."""
+        """Hold this model's lock, after waiting for any other process that has it. The lock dies with its holder."""
         waiting = f"{model}: another process is working on this model; waiting for it"
         if self.url.is_sqlite:
             lock = FileLock(f"{self._file}-{code_of(model):016x}.lock")
@@ -116,7 +119,7 @@ class Store:
         # A transaction's lock, since PgBouncer breaks a session's. Without a snapshot it does not hold up vacuum.
         with self._transaction() as connection:
             connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
-            take = text(f"SELECT pg_try_advisory_xact_lock({_lock_number(f'model {model}')})")
+            take = text(f"SELECT pg_try_advisory_xact_lock({_advisory_lock_key(f'model {model}')})")
             if not connection.scalar(take):
                 log.info(waiting)
                 while not connection.scalar(take):
@@ -190,7 +193,7 @@ def _stored_format(connection: Connection) -> str | None:
     return connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
 
 
-def _lock_number(name: str) -> str:
+def _advisory_lock_key(name: str) -> str:
     return f"CAST({code_of(f'mmc-exporter {name}') >> 1} AS bigint)"
 
 

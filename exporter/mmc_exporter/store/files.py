@@ -13,7 +13,7 @@ from mmc_exporter.store.schema import encoders, files
 
 @dataclass(frozen=True)
 class Encoder:
-    """One kind of embedding."""
+    """The store's record of one encoder, and so of one kind of embedding."""
 
     id: int
     matches_source: bool  # it is known to give the same vectors as the source's `embedding` column

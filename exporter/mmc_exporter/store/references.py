@@ -15,8 +15,8 @@ from mmc_exporter.domain.images import Images
 from mmc_exporter.store.schema import reference_parts
 
 _PART_BYTES = 16 << 20
-_PLAIN = ("keys", "days", "versions", "unreadable", "embedding_rows")
-_NAMED = ("categories", "numbers", "predictions", "labels")
+_ARRAY_ATTRIBUTES = ("keys", "days", "versions", "unreadable", "embedding_rows")
+_MAPPING_ATTRIBUTES = ("categories", "numbers", "predictions", "labels")
 
 
 def digest(connection: Connection, calibration_id: int) -> str:
@@ -45,8 +45,8 @@ def load(connection: Connection, calibration_id: int, *, embeddings: bool) -> tu
             block = np.frombuffer(part, "<f4").reshape(-1, length)
             matrix[filled : filled + len(block)] = block
             filled += len(block)
-    columns: dict[str, Any] = {name: arrays[name] for name in _PLAIN}
-    for kind in _NAMED:
+    columns: dict[str, Any] = {name: arrays[name] for name in _ARRAY_ATTRIBUTES}
+    for kind in _MAPPING_ATTRIBUTES:
         columns[kind] = {key.split("/", 1)[1]: array for key, array in arrays.items() if key.startswith(f"{kind}/")}
     spellings = {name: dict(pairs) for name, pairs in json.loads(arrays["spellings"].tobytes()).items()}
     images = Images(
@@ -56,11 +56,11 @@ def load(connection: Connection, calibration_id: int, *, embeddings: bool) -> tu
 
 
 def _parts(images: Images, gate: FrozenGate | None) -> Iterator[bytes]:
-    """The columns, then the gate, then blocks of the embedding matrix."""
+    """A reference as the byte strings to store: the columns, then the gate, then blocks of the embedding matrix."""
     spellings = json.dumps({name: list(known.items()) for name, known in images.spellings.items()})
     yield _archive(
-        {name: getattr(images, name) for name in _PLAIN}
-        | {f"{kind}/{name}": column for kind in _NAMED for name, column in getattr(images, kind).items()}
+        {name: getattr(images, name) for name in _ARRAY_ATTRIBUTES}
+        | {f"{kind}/{name}": column for kind in _MAPPING_ATTRIBUTES for name, column in getattr(images, kind).items()}
         | {
             "spellings": np.frombuffer(spellings.encode(), np.uint8),
             "embeddings_shape": np.array(images.embeddings.shape),

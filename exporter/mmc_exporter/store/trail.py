@@ -48,7 +48,10 @@ class Event:
 
 @dataclass(frozen=True)
 class Head:
-    """The end of the chain. Kept anywhere else, it shows whether the tail was later cut off."""
+    """The end of the chain: its number of events and its last hash.
+
+    Kept anywhere else, it shows whether the tail was later cut off.
+    """
 
     events: int = 0
     hash: str = GENESIS
@@ -69,7 +72,7 @@ def append(
     actor: str | None = None,
     rows: Mapping[Table, list[dict[str, Any]]] | None = None,
 ) -> int:
-    """Add an event, and the rows that it seals. Returns its id."""
+    """Add an event and return its id. Any `rows` are inserted too, and sealed: the event holds their digests."""
     before = head(connection)
     number = before.events + 1
     seals: dict[str, str] = {}

@@ -24,7 +24,7 @@ from mmc_exporter.store.schema import images
 
 @dataclass(frozen=True, kw_only=True)
 class StoredImages:
-    """A run of days. Beside `images`, and in its order, is what only the store knows of each."""
+    """The stored images of a run of days. Beside `images`, and in its order, is what only the store knows of each."""
 
     images: Images
     ids: Sequence[str] = field(repr=False)
@@ -55,7 +55,10 @@ class StoredImages:
 
 
 def load(connection: Connection, model: str, first: date, last: date, as_of: datetime | None = None) -> StoredImages:
-    """The rows of these days, as they are now or were at `as_of`. They say which have an embedding, and hold none."""
+    """The images of these days, as they are now or were at `as_of`.
+
+    They say which have an embedding, but hold none until `with_embeddings`.
+    """
     rows = _rows(connection, model, first, last, as_of)
     keys = np.array([code_of(row.image_id) for row in rows], np.uint64)
     days = np.array([row.day.toordinal() for row in rows], np.int64)
@@ -106,18 +109,18 @@ def count_version(
 ) -> int:
     """How many images from this day on have this `model_version`, counting no further than `enough`."""
     entry = orjson.dumps({MODEL_VERSION: version}).decode()[1:-1]
-    query = select(images.c.id).where(images.c.model == model, images.c.day >= first, _known(as_of))
+    query = select(images.c.id).where(images.c.model == model, images.c.day >= first, _current_at(as_of))
     return len(connection.execute(query.where(images.c.content.contains(entry, autoescape=True)).limit(enough)).all())
 
 
-def _known(as_of: datetime | None) -> ColumnElement[bool]:
+def _current_at(as_of: datetime | None) -> ColumnElement[bool]:
     current = images.c.superseded_at.is_(None)
     return (images.c.recorded_at <= as_of) & (current | (images.c.superseded_at > as_of)) if as_of else current
 
 
 def _rows(connection: Connection, model: str, first: date, last: date, as_of: datetime | None) -> Sequence[Row]:
     query = select(*images.c["image_id", "acquired_at", "day", "content", "labels", "embedding", "digest"])
-    query = query.where(images.c.model == model, images.c.day.between(first, last), _known(as_of))
+    query = query.where(images.c.model == model, images.c.day.between(first, last), _current_at(as_of))
     return connection.execute(query).all()
 
 

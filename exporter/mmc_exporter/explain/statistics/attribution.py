@@ -48,26 +48,28 @@ class WindowLikeness:
 
 
 def _bins(edges: NDArray, values: NDArray) -> NDArray[np.int64]:
-    """Each edge is a bin of its own, since a field's values are often few and tied."""
+    """Each value's bin. Each edge is a bin of its own, since a field's values are often few and tied."""
     return np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
 
 
 @dataclass(frozen=True)
 class Split:
-    """The shares of a change, which add up to 1."""
+    """A change divided between the mix of points of care and the inside of each, in shares that add up to 1."""
 
     mix: float  # what would be seen if no point of care had changed but in its volume
     within: Mapping[int, float]  # by the code of the point of care
 
 
 def split(likeness: WindowLikeness, reference: Images, window: Images) -> Split | None:
-    """Kitagawa's decomposition. With w a point of care's share of the images and m its mean likeness:
+    """Divide a change between the mix of points of care and the inside of each, by Kitagawa's decomposition.
+
+    With w a point of care's share of the images and m its mean likeness:
 
         Σ w₁m₁ − Σ w₀m₀  =  Σ (w₁ − w₀) m₀  +  Σ w₁ (m₁ − m₀)
 
     One that the reference lacks has changed the mix alone. A part that works against the change counts as 0.
     """
-    before, after = (_by_place(likeness, images) for images in (reference, window))
+    before, after = (_by_point_of_care(likeness, images) for images in (reference, window))
     total = sum(w * m for w, m in after.values()) - sum(w * m for w, m in before.values())
     within = {code: w * (m - before[code][1]) for code, (w, m) in after.items() if code in before}
     mix = max(0.0, total - sum(within.values()))
@@ -77,7 +79,7 @@ def split(likeness: WindowLikeness, reference: Images, window: Images) -> Split 
     return Split(mix / whole, {code: max(0.0, part) / whole for code, part in within.items()})
 
 
-def _by_place(likeness: WindowLikeness, images: Images) -> dict[int, tuple[float, float]]:
+def _by_point_of_care(likeness: WindowLikeness, images: Images) -> dict[int, tuple[float, float]]:
     which, values = likeness.of(images)
     codes, place, counts = np.unique(images.category(POINT_OF_CARE)[which], return_inverse=True, return_counts=True)
     parts = zip((counts / len(which)).tolist(), (np.bincount(place, values) / counts).tolist(), strict=True)

@@ -26,7 +26,9 @@ def first_loud_day(days: NDArray[np.int64], scores: NDArray[np.float64]) -> int:
 
 
 def from_images(days: NDArray[np.int64], likenesses: NDArray[np.float64], usual: float) -> Start | None:
-    """The start of the run of days whose images' mean likeness is most surely above `usual`, the reference's.
+    """Estimate when a change began, from each image's likeness to the window.
+
+    That is the start of the run of days whose images' mean likeness is most surely above `usual`, the reference's.
 
     The run may end early, so a fault that has since been mended is dated too.
     """
@@ -42,7 +44,10 @@ def from_images(days: NDArray[np.int64], likenesses: NDArray[np.float64], usual:
 
 
 def from_outlooks(days: NDArray[np.int64], outlooks: NDArray[np.float64]) -> Start | None:
-    """The same from a component's daily outlook alone, which climbs for a week after a sudden change."""
+    """Estimate when a change began, from a component's daily outlook alone.
+
+    The outlook climbs for a week after a sudden change.
+    """
     if not len(days):
         return None
     starts = np.arange(days[0] - WEEK_DAYS + 1, days[-1] + 1)

@@ -30,7 +30,7 @@ SAMPLE_FILES = 20
 
 @dataclass(kw_only=True)
 class Survey:
-    """Counts over the reference and the recent days, each image once."""
+    """Counts of a source's images over the reference and the recent days, each image once."""
 
     oldest: date | None
     newest: date | None
@@ -45,7 +45,7 @@ class Survey:
     _ids: set[str] = field(default_factory=set, repr=False)
 
     def read(self, source: Source, first: date, last: date) -> None:
-        """Add those of these days that are not yet counted."""
+        """Read and count those of these days that are not yet counted."""
         days = [day for offset in range((last - first).days + 1) if (day := first + offset * DAY) not in self.days_read]
         if days:
             with progress("reading", len(days)) as advance:
@@ -62,7 +62,7 @@ class Survey:
         return np.array(sorted(day.toordinal() for day in self.volume[scope].elements()), np.int64)
 
     def daily_volume(self, scope: Scope) -> float:
-        """Over the recent days, or since the scope opened."""
+        """A scope's mean number of images a day, over the recent days or since it opened."""
         if self.newest is None or not self.volume[scope]:
             return 0
         first = max(self.newest - (RECENT_DAYS - 1) * DAY, min(self.volume[scope]))
@@ -116,7 +116,10 @@ class Suggestion:
 
 
 def suggest(survey: Survey, scope: Scope, window_days: int, not_before: date | None) -> Suggestion | None:
-    """The shortest window from the configured one up that the scope fills, and its earliest long enough reference."""
+    """Suggest a window and a reference that would calibrate a scope, or None if it has too few images.
+
+    They are the shortest window, from the configured one up, that it fills, and its earliest long enough reference.
+    """
     rate, days = survey.daily_volume(scope), survey.days(scope)
     choices = (window_days, *(choice for choice in WINDOW_CHOICES if choice > window_days))
     window = next((days for days in choices if rate * days >= WINDOW_MARGIN * MIN_WINDOW_IMAGES), None)

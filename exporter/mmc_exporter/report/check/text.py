@@ -16,7 +16,7 @@ from mmc_exporter.store import Store, calibrations
 
 
 def check_lines(config: Config, name: str) -> Iterator[str]:
-    """The lines about one model. It ends in an error if a pass would."""
+    """Yield what `check` prints about one model, and then raise if a pass would fail."""
     model, now = config.models[name], datetime.now(UTC)
     with open_source(name, model, config.timezone) as source:
         survey = take_survey(source, model, now)
@@ -31,10 +31,10 @@ def check_lines(config: Config, name: str) -> Iterator[str]:
             yield f"  It is {(ended - survey.newest).days:,} days behind, so scores will stop at {survey.newest}."
     for kind, count in (source.problems + Counter(duplicate_image_id=survey.duplicates)).items():
         yield f"  Problem rows: {count:,} {kind}"
-    yield from _columns(source.layout, survey, model)
-    yield from _lateness(survey, model, now.astimezone(config.timezone).date())
-    yield from _files(survey, model)
-    yield from _scopes(survey, model)
+    yield from _column_lines(source.layout, survey, model)
+    yield from _lateness_lines(survey, model, now.astimezone(config.timezone).date())
+    yield from _file_lines(survey, model)
+    yield from _scope_lines(survey, model)
 
     if store := Store.open_if_there(config.store):
         with store.read() as connection:
@@ -57,7 +57,7 @@ def check_lines(config: Config, name: str) -> Iterator[str]:
             raise ExporterError(f"models.{name}.reference: {period.first} to {period.last} will not do: {problem}.")
 
 
-def _columns(layout: Layout, survey: Survey, model: ModelConfig) -> Iterator[str]:
+def _column_lines(layout: Layout, survey: Survey, model: ModelConfig) -> Iterator[str]:
     yield "\n  Columns used"
     shown = {name: name if spelling == name else f"{name} (as {spelling})" for name, spelling in layout.used.items()}
     width = max(map(len, shown.values()))
@@ -84,7 +84,7 @@ def _columns(layout: Layout, survey: Survey, model: ModelConfig) -> Iterator[str
         yield "  No embedding, and no image_path with `images`: the images' appearance will not be watched."
 
 
-def _lateness(survey: Survey, model: ModelConfig, today: date) -> Iterator[str]:
+def _lateness_lines(survey: Survey, model: ModelConfig, today: date) -> Iterator[str]:
     yield ""
     for what, have in (("Results", survey.results), ("Labels", survey.labels)):
         found = arrival(survey, have)
@@ -99,7 +99,7 @@ def _lateness(survey: Survey, model: ModelConfig, today: date) -> Iterator[str]:
             yield f"    Set `result_delay_hours: {hours}`, or the model will seem to have stopped answering."
 
 
-def _files(survey: Survey, model: ModelConfig) -> Iterator[str]:
+def _file_lines(survey: Survey, model: ModelConfig) -> Iterator[str]:
     if model.images and survey.paths:
         from mmc_exporter.encoders.files import read_files
 
@@ -110,7 +110,7 @@ def _files(survey: Survey, model: ModelConfig) -> Iterator[str]:
             yield f"  Their headers give: {', '.join(fields)}"
 
 
-def _scopes(survey: Survey, model: ModelConfig) -> Iterator[str]:
+def _scope_lines(survey: Survey, model: ModelConfig) -> Iterator[str]:
     period = model.reference
     yield f"\n  Reference {period.first} to {period.last}, with windows of {model.window_days} days"
     for scope in survey.scopes():

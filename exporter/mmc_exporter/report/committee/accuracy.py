@@ -15,7 +15,7 @@ from mmc_exporter.store.scores import Score, WindowPerformance
 
 @dataclass(frozen=True)
 class Side:
-    """The days on one side of the alarm level."""
+    """How the model did on the days on one side of the alarm level."""
 
     days: int
     in_band: float | None  # the share of them with AUROC in its normal range
@@ -34,7 +34,7 @@ class Finding:
 
 
 def findings(timeline: Timeline, rows: Iterable[WindowPerformance], history: Sequence[Calibration]) -> list[Finding]:
-    """Each finding that has an AUROC on some day, after the averages."""
+    """The charts and figures of each finding that has an AUROC on some day. The averages come first."""
     measured: dict[str, dict[date, dict[str, Measure]]] = {}
     for row in rows:
         for measure in row.measures:

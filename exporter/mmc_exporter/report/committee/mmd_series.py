@@ -35,7 +35,7 @@ class Tests:
 def p_values(
     connection: Connection, scores: Sequence[Score], history: Sequence[Calibration], stored: StoredImages
 ) -> Tests:
-    """A test every few of the whole site's `scores`, whose windows `stored` must hold."""
+    """Run the MMD test on every few of the whole site's `scores`, whose windows `stored` must hold."""
     step = max(LEAST_STEP_DAYS, math.ceil(len(scores) / MOST_TESTS))
     images, found = stored.images, {}
     compared: dict[str, None] = {}
@@ -58,7 +58,7 @@ def p_values(
         reference = reference.take(~np.isin(reference.keys, images.keys[span]))
         samples = [sample.take(_sample(vectors, sample, random)) for sample in (reference, window)]
         if min(map(len, samples)) >= MIN_SAMPLE:
-            before, after = ([_block(vector, sample) for vector in vectors] for sample in samples)
+            before, after = ([_vector_values(vector, sample) for vector in vectors] for sample in samples)
             found[score.day] = mmd.p_value(before, after, random)
             compared |= dict.fromkeys(vector.name for vector in vectors)
     return Tests(step, found, tuple(compared))
@@ -69,5 +69,5 @@ def _sample(vectors: Sequence[Component], images: Images, random: np.random.Gene
     return np.sort(random.permutation(complete)[:SAMPLE])
 
 
-def _block(vector: Component, images: Images) -> NDArray[np.float32]:
+def _vector_values(vector: Component, images: Images) -> NDArray[np.float32]:
     return images.embeddings[images.embedding_rows] if vector.group == "appearance" else images.outputs(vector.findings)

@@ -31,7 +31,7 @@ class Table:
 
 
 def cohort(samples: Mapping[str, Images]) -> Table:
-    """The paper's table 1, with a column for each sample."""
+    """A table of who was imaged (the paper's table 1), with a column for each sample."""
     parts = list(samples.values())
     rows = [("Images", [count(len(images)) for images in parts])]
     ages = [age[~np.isnan(age)] for age in (images.number("patient_age") for images in parts)]
@@ -54,8 +54,8 @@ def _cell(share: Share | None) -> str:
     return str(share or "–")
 
 
-def _runs(days: Sequence[date]) -> list[list[date]]:
-    """Months or, in a short period, weeks. They do not overlap, so no two can be subtracted."""
+def _months_or_weeks(days: Sequence[date]) -> list[list[date]]:
+    """Split the days into months or, in a short period, weeks. They do not overlap, so no two can be subtracted."""
     if len(days) > 120:
         runs = [list(run) for _, run in groupby(days, lambda day: (day.year, day.month))]
     else:
@@ -73,18 +73,21 @@ def _during(images: Images, days: Sequence[date]) -> Images:
 
 
 def share_charts(images: Images, timeline: Timeline, scope: ScopeCalibration, moved: Sequence[str]) -> dict[str, Chart]:
-    """The paper's figure 7: the commonest values of the categories that moved most, or else of those that vary."""
+    """Charts of the commonest values' shares over time (the paper's figure 7).
+
+    They show the categories that moved most, or else those that vary.
+    """
     fields = {n.component.name: n.component for n in scope.components if n.component.kind == "category"}
     varying = [name for name, component in fields.items() if not component.constant]
     names = [name for name in dict.fromkeys([*moved, *varying]) if name in fields and name != MISSING_FIELDS]
-    runs, charts = _runs(timeline.days), {}
+    runs, charts = _months_or_weeks(timeline.days), {}
     for name in names[:MOST_SHARE_CHARTS]:
         counts = category_counts(name, [_during(images, run) for run in runs])
         by_day = [found for run, found in zip(runs, map(shares, counts), strict=True) for _ in run]
         peaks = {value: max(found[value].percent for found in by_day if found) for value in counts[0] if any(by_day)}
         shown = sorted(peaks, key=lambda value: -peaks[value])
         lines = [
-            Line(value, style, [_drawn(found.get(value)) for found in by_day])
+            Line(value, style, [_plotted_percent(found.get(value)) for found in by_day])
             for value, style in zip(shown, STYLES, strict=False)
         ]
         if lines:
@@ -93,8 +96,8 @@ def share_charts(images: Images, timeline: Timeline, scope: ScopeCalibration, mo
     return charts
 
 
-def _drawn(share: Share | None) -> float | None:
-    """A small group's bound may be far above its share, so it is left as a gap."""
+def _plotted_percent(share: Share | None) -> float | None:
+    """The percentage to plot for a share. A small group's bound may be far above its share, so it is left as a gap."""
     return None if share is None or (share.bound == "under" and share.percent > 1) else share.percent
 
 
@@ -102,7 +105,7 @@ def quality(images: Images, verdicts: Iterable[ImageVerdict], days: Sequence[dat
     """By month or week, the shares that had no result, had labels, were rejected and could not be read."""
     judged = Counter((verdict.day, verdict.verdict) for verdict in verdicts)
     table = {}
-    for run in _runs(days):
+    for run in _months_or_weeks(days):
         part = _during(images, run)
         labelled = np.isfinite(part.truths(tuple(part.labels))).sum(axis=1) > 0
         outcomes = shares(
@@ -119,7 +122,7 @@ def quality(images: Images, verdicts: Iterable[ImageVerdict], days: Sequence[dat
 
 
 def gaps(scope: ScopeCalibration, reference: Images, period: Images) -> Table:
-    """The fields that some images lack."""
+    """A table of the components that some images lack, with the share missing in the reference and in the period."""
 
     def rows() -> Iterator[tuple[str, list[str]]]:
         for component in (usual.component for usual in scope.components if usual.component.name != MISSING_FIELDS):

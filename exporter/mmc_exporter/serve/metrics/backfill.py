@@ -40,7 +40,10 @@ OWN_LABELS = {
 
 @dataclass(frozen=True)
 class _Series:
-    """One value a day, which holds from its start to its end. Arrays keep years of it in a few kilobytes."""
+    """One series, as a value for each day that holds from its start to its end.
+
+    Arrays keep years of it in a few kilobytes.
+    """
 
     starts: array = field(default_factory=lambda: array("q"))
     ends: array = field(default_factory=lambda: array("q"))
@@ -67,7 +70,7 @@ def parse_labels(pairs: Sequence[str]) -> Labels:
 def write_openmetrics(
     store: Store, config: Config, labels: Labels, first: date, last: date, now: datetime, out: BinaryIO
 ) -> None:
-    """Hourly samples for the days from `first` to `last`."""
+    """Write hourly samples for the days from `first` to `last`."""
     families: Families = {}
     cutoff = int(now.timestamp()) - HEAD_SECONDS
     # Read it all first: the format wants each series in one piece, and a slow reader must not hold the store.
@@ -94,7 +97,10 @@ def write_openmetrics(
 def spans(
     days: Iterable[DayStatus], delay_hours: float, cutoff: int, hold_last: bool
 ) -> Iterator[tuple[DayStatus, int, int]]:
-    """When a scrape would have shown each day: from when it is due until the next one is, and never past `cutoff`."""
+    """Each day, with the Unix times between which a scrape would have shown it.
+
+    That is from when it is due until the next one is, and never past `cutoff`.
+    """
     delay, status, end = round(delay_hours * HOUR), None, None
     for status in days:
         due, next_due = (int(day_end(day, status.zone).timestamp()) + delay for day in (status.day, status.day + DAY))
