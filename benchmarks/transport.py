@@ -60,8 +60,7 @@ def windows(case: Case, drift: float, rng: np.random.Generator) -> Iterator[tupl
     for day in range(1 + LATER_DAYS):
         start, size = day * case.window // 30, round(case.window * (1 + 0.01 * np.sin(2 * day)))
         rows, m = slice(start, start + size), min(size, MAX_SAMPLE)
-        keys = np.arange(start, start + size, dtype=np.uint64)
-        yield stream[rows], keys, orders[:, 0::2][:, :m], orders[:, 1::2][:, :m], priorities[:, rows].argsort()[:, :m]
+        yield stream[rows], orders[:, 0::2][:, :m], orders[:, 1::2][:, :m], priorities[:, rows].argsort()[:, :m]
 
 
 def measure(case: Case, drift: float) -> str:
@@ -75,10 +74,10 @@ def measure(case: Case, drift: float) -> str:
         ours = np.array(solver.distances(*arguments))
         seconds.append(time.process_time() - start)
     del solver
-    window, keys, *draws = arguments
+    window, *draws = arguments
     sampled = 1 if case.window > 2000 else 4
     start = time.process_time()
-    exact = np.array(ExactTransport(reference).distances(window, keys, *(rows[:sampled] for rows in draws)))
+    exact = np.array(ExactTransport(reference).distances(window, *(rows[:sampled] for rows in draws)))
     pot = (time.process_time() - start) * DRAWS / sampled
     first, later = seconds[0], np.mean(seconds[1:])
     error = np.abs(ours[:, :sampled] / exact - 1).max()

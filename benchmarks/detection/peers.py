@@ -23,7 +23,7 @@ def read(name: str) -> pd.DataFrame:
 def evidently() -> dict[str, bool]:
     """The verdict of `DataDriftPreset`, without its slow charts."""
     window = read("window").dropna(axis=1, how="all")  # it refuses an empty column
-    result = Report(base=[DriftedColumnsCount()]).run(window, read("reference")[window.columns]).dict()
+    result = Report([DriftedColumnsCount()]).run(window, read("reference")[window.columns]).dict()
     drifted = result["metrics"][0]["value"]
     return {"Evidently, dataset": drifted["share"] >= 0.5, "Evidently, any column": drifted["count"] > 0}
 

@@ -65,7 +65,7 @@ def _plainly(task: DistanceTask) -> tuple[Distance | None, float, float]:
         error = 0.0
         if distance is transport:
             error = np.abs(
-                np.array(Transport(reference.values).distances(values, keys, u, v, w)) / [across, within] - 1
+                np.array(Transport(reference.values).distances(values, u, v, w)) / [across, within] - 1
             ).max()
     excess = np.maximum(0, across - within)
     effect = None if distance is transport else measure_distances(task)[0].effect_size

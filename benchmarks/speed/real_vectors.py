@@ -38,7 +38,7 @@ def run(*_: object) -> None:
             u, v, w = order[:, :size].copy(), order[:, -size:].copy(), np.tile(np.arange(size), (DRAWS, 1))
             empty_the_solvers_caches()
             started = time.process_time()
-            ours = np.array(Transport(reference).distances(window, w[0].astype(np.uint64), u, v, w))
+            ours = np.array(Transport(reference).distances(window, u, v, w))
             fast = time.process_time() - started
             if index == 0:
                 continue  # that one loaded the compiled code

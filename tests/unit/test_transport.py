@@ -74,11 +74,11 @@ def draws(reference, window, m, count):
     orders = [np.random.default_rng(draw).permutation(len(reference)) for draw in range(count)]
     u, v = (np.array([order[start::2][:m] for order in orders]) for start in (0, 1))
     w = np.array([np.random.default_rng(draw).permutation(len(window))[:m] for draw in range(count)])
-    return window, np.arange(len(window), dtype=np.uint64), u, v, w
+    return window, u, v, w
 
 
 def assert_exact(solver, reference, window, m, count=2, checked=(0, -1)):
-    arguments = _, _, u, v, w = draws(reference, window, m, count)
+    arguments = _, u, v, w = draws(reference, window, m, count)
     across, within = solver.distances(*arguments)
     for draw in checked:
         assert across[draw] == pytest.approx(by_scipy(reference[u[draw]], window[w[draw]]), rel=1e-5, abs=0)
@@ -99,7 +99,7 @@ def without_pot(monkeypatch):
 def test_two_points_cross_over_when_that_is_shorter(solver):
     reference = np.array([[0, 0], [10, 0], [0, 1], [10, 3]], np.float32)
     window = np.array([[13, 4], [0, -2]], np.float32)
-    across, within = solver(reference).distances(window, np.arange(2), *np.array([[[0, 1]], [[2, 3]], [[0, 1]]]))
+    across, within = solver(reference).distances(window, *np.array([[[0, 1]], [[2, 3]], [[0, 1]]]))
     assert across == pytest.approx([(2 + 5) / 2])
     assert within == pytest.approx([(1 + 3) / 2])
 
@@ -185,9 +185,7 @@ def test_tables_of_several_blocks_give_the_same_distances(without_pot):
 def test_identical_sets_are_exactly_zero_apart(d):
     points, _ = sample("normal", 6, 100, d)
     rows = np.arange(300)[None]
-    across, within = Transport(np.concatenate([points, points])).distances(
-        points[::-1], rows[0], rows, rows + 300, rows
-    )
+    across, within = Transport(np.concatenate([points, points])).distances(points[::-1], rows, rows + 300, rows)
     assert across[0] == within[0] == 0
 
 
@@ -195,7 +193,7 @@ def test_thousands_of_yes_or_no_answers_move_by_their_share():
     reference = np.zeros((10_000, 2), np.float32)
     reference[:500, 0] = reference[5000:5400, 0] = 1
     rows = np.arange(5000)[None]
-    across, within = Transport(reference).distances(np.zeros((5000, 2), np.float32), rows[0], rows, rows + 5000, rows)
+    across, within = Transport(reference).distances(np.zeros((5000, 2), np.float32), rows, rows + 5000, rows)
     assert (across[0], within[0]) == pytest.approx((500 / 5000, 100 / 5000))
 
 
@@ -256,6 +254,6 @@ def test_the_papers_size_agrees_with_pot(shape, d):
     reference, stream = sample(shape, 9, 4870, d, 0.3)
     solver = Transport(reference)
     solver.distances(*draws(reference, stream[:4850], 4850, 20))
-    window, keys, u, v, w = draws(reference, stream[160:5030], 4870, 20)
-    expected = ExactTransport(reference).distances(window, keys, u[:1], v[:1], w[:1])
-    np.testing.assert_allclose(np.array(solver.distances(window, keys, u, v, w))[:, :1], expected, rtol=1e-5)
+    window, u, v, w = draws(reference, stream[160:5030], 4870, 20)
+    expected = ExactTransport(reference).distances(window, u[:1], v[:1], w[:1])
+    np.testing.assert_allclose(np.array(solver.distances(window, u, v, w))[:, :1], expected, rtol=1e-5)

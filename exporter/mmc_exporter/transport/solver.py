@@ -33,7 +33,7 @@ class ExactTransport:
     def __init__(self, reference: NDArray[np.float32]) -> None:
         self._reference = reference
 
-    def distances(self, window: NDArray[np.float32], keys: NDArray[np.uint64], u: Rows, v: Rows, w: Rows) -> Distances:
+    def distances(self, window: NDArray[np.float32], u: Rows, v: Rows, w: Rows) -> Distances:
         """D(U, W') and D(U, V) for each draw."""
         reference = self._reference
         across = [exact_distance(reference[a], window[b]) for a, b in zip(u, w, strict=True)]
@@ -63,11 +63,11 @@ class Transport:
         self._line = _line_through(reference[:: len(reference) // 256 + 1])
         self._solutions: dict[tuple[bool, int], _Solution] = {}
 
-    def distances(self, window: NDArray[np.float32], keys: NDArray[np.uint64], u: Rows, v: Rows, w: Rows) -> Distances:
+    def distances(self, window: NDArray[np.float32], u: Rows, v: Rows, w: Rows) -> Distances:
         """D(U, W') and D(U, V) for each draw.
 
         `u` and `v` (draws, m) are rows of the reference, and `w` rows of `window` (n, d). Points are recognised by
-        their content, so `keys` are not needed.
+        their content.
         """
         reference, points = self._costs.reference, self._costs.points(window)
         within = self._each_draw(reference, v, u)  # first, since the window's table can borrow from the reference's

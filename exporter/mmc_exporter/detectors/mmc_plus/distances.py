@@ -154,7 +154,7 @@ class _VectorComparison:
         self.transport = (ExactTransport if task.exact else Transport)(task.reference.values)
 
     def distances(self, rows: NDArray, u: NDArray, v: NDArray, w: NDArray) -> tuple[NDArray, NDArray]:
-        return self.transport.distances(self.images.values[rows], self.images.keys[rows], u, v, w)
+        return self.transport.distances(self.images.values[rows], u, v, w)
 
     def effect_size(self, rows: NDArray, distance: float) -> None:
         return None
