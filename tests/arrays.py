@@ -5,7 +5,7 @@ from datetime import date
 import numpy as np
 
 from mmc_exporter.detectors.detector import DayPlan
-from mmc_exporter.detectors.evaluation import Conditions
+from mmc_exporter.detectors.evaluation import DayConditions
 from mmc_exporter.detectors.mmc_plus.calibration import Method
 from mmc_exporter.detectors.monitor import Monitor
 from mmc_exporter.detectors.reference import Reference
@@ -32,8 +32,8 @@ def reference_of(all_images, last):
 
 
 def evaluate(detectors, all_images, reference_days, days, yesterday=None):
-    """The whole site's evaluation on each of these ordinals."""
-    plans = [DayPlan(date=date.fromordinal(d), scopes=[WHOLE_SITE], conditions=Conditions(threshold=10)) for d in days]
-    return (
-        Monitor(reference_of(all_images, reference_days), detectors).evaluate(all_images, plans, yesterday, None).days
-    )
+    """The evaluation of each of these ordinals, for the whole site and each point of care."""
+    scopes, conditions = [WHOLE_SITE, *all_images.points_of_care()], DayConditions(threshold=10)
+    plans = [DayPlan(date=date.fromordinal(day), scopes=scopes, conditions=conditions) for day in days]
+    monitor = Monitor(reference_of(all_images, reference_days), detectors)
+    return monitor.evaluate(all_images, plans, yesterday, None).days

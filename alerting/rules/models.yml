@@ -131,9 +131,10 @@ groups:
           summary: '{{ $labels.model }}: drift is building at {{ or $labels.point_of_care "the whole site" }}'
           description: >-
             {{ $of := printf "model=%q, point_of_care=%q" $labels.model $labels.point_of_care -}}
-            If the last week's images keep coming, the drift score (MMC+) will pass its threshold
-            {{- range query (printf "mmc:current{metric='plus_outlook', %s}" $of) }} and reach {{ printf "%.1f" .Value }}{{ end }}.
+            Recent images are so unlike the reference that, if they keep coming, the drift score (MMC+) will pass its threshold.
             {{- range query (printf "mmc:current{metric='plus', %s}" $of) }} It is {{ printf "%.1f" .Value }} now.{{ end }}
+            {{- range query (printf "mmc:current{metric='plus_outlook', %s}" $of) }} The last week alone points to {{ printf "%.1f" .Value }}.{{ end }}
+            This warning ends after a week that points under the threshold.
           action: Find out what changed this week, before it pages. Start with `mmc-exporter explain`.
           dashboard: &by-scope '{{ if $labels.point_of_care }}mmc-point-of-care{{ else }}mmc-overview{{ end }}'
           runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcoutlookhigh'

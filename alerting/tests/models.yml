@@ -120,7 +120,9 @@ tests:
           - exp_labels: {model: cxr, scope: overall, severity: warning, service: mmc-exporter}
             exp_annotations:
               summary: 'cxr: drift is building at the whole site'
-              description: If the last week's images keep coming, the drift score (MMC+) will pass its threshold and reach 21.0. It is 4.0 now.
+              description: >-
+                Recent images are so unlike the reference that, if they keep coming, the drift score (MMC+) will pass its threshold.
+                It is 4.0 now. The last week alone points to 21.0. This warning ends after a week that points under the threshold.
               action: Find out what changed this week, before it pages. Start with `mmc-exporter explain`.
               dashboard: mmc-overview
               runbook_url: /user/mmc-runbooks.html#mmcoutlookhigh

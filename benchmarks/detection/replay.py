@@ -7,7 +7,7 @@ from datetime import date
 from benchmarks.detection.streams import Stream
 from mmc_exporter.config import ModelConfig
 from mmc_exporter.detectors.detector import DayPlan
-from mmc_exporter.detectors.evaluation import Conditions, Evaluation
+from mmc_exporter.detectors.evaluation import DayConditions, Evaluation
 from mmc_exporter.detectors.mmc_plus.calibration import Method
 from mmc_exporter.detectors.monitor import Monitor, scopes_of
 from mmc_exporter.detectors.reference import Runner, bands_of, calibrate_reference
@@ -35,7 +35,7 @@ class Replayer:
             images = stream.images.window(days[-1], len(days) + METHOD.window_days)
             for day in days:
                 scopes = scopes_of(images.window(day, METHOD.window_days), self._calibrated, scopes)
-                conditions = Conditions(threshold=THRESHOLD)
+                conditions = DayConditions(threshold=THRESHOLD)
                 plans.append(DayPlan(date=date.fromordinal(day), scopes=sorted(scopes), conditions=conditions))
             evaluations = self._monitor.evaluate(images, plans, yesterday, self._run).days
             yesterday = evaluations[-1]

@@ -12,7 +12,7 @@ from mmc_exporter.detectors.evaluation import Evaluation
 from mmc_exporter.detectors.mmc_plus.detector import DRIFT_ALERTS, OUTLOOK_HIGH, UNCALIBRATED, WINDOW_UNSCORED, MMCPlus
 from mmc_exporter.detectors.registry import ALERT_KINDS
 from mmc_exporter.domain.scope import WHOLE_SITE
-from mmc_exporter.domain.signals import Topic
+from mmc_exporter.domain.signals import AlertKey
 
 INCIDENT_DAYS_AT_ONCE = 6
 MOST_FALSE_WARNINGS = 1  # a site-year
@@ -28,7 +28,7 @@ class Quiet:
     """A stream without drift."""
 
     name: str
-    alerts: dict[int, set[Topic]]  # those that are open, by day
+    alerts: dict[int, set[AlertKey]]  # those that are open, by day
     episodes: Counter[str]  # by the alert's name
     highest: float  # MMC+ of the whole site
 
@@ -65,7 +65,7 @@ def watch(replayer: Replayer, stream: Stream) -> Quiet:
     alerts, episodes, highest = {}, Counter[str](), -math.inf
     for evaluation in replayer.replay(stream, len(stream.watched)):
         alerts[evaluation.day.toordinal()] = counted = _counted(evaluation)
-        episodes.update(topic.alert for topic in counted if evaluation.open_alerts[topic].opened == evaluation.day)
+        episodes.update(key.alert for key in counted if evaluation.open_alerts[key].opened == evaluation.day)
         if (score := evaluation.measurements[MMCPlus.name][WHOLE_SITE].mmc_plus) is not None:
             highest = max(highest, score)
     return Quiet(stream.name, alerts, episodes, highest)
@@ -75,26 +75,26 @@ def follow(replayer: Replayer, stream: Stream, kind: str, quiet: Quiet) -> Trial
     """Follow an incident until it is named and has paged. An alert that the quiet stream also has earns nothing."""
     trial = Trial(site=quiet.name, kind=kind, abrupt=not stream.trouble.incident.ramp_days)
     for number, evaluation in enumerate(replayer.replay(stream, INCIDENT_DAYS_AT_ONCE), 1):
-        for topic in _counted(evaluation) - quiet.alerts.get(evaluation.day.toordinal(), set()):
-            trial.first.setdefault(topic.alert, number)
-            if trial.named is None and _names(topic, evaluation, stream.trouble):
+        for key in _counted(evaluation) - quiet.alerts.get(evaluation.day.toordinal(), set()):
+            trial.first.setdefault(key.alert, number)
+            if trial.named is None and _names(key, evaluation, stream.trouble):
                 trial.named = number
         if trial.named and trial.drift:
             break
     return trial
 
 
-def _counted(evaluation: Evaluation) -> set[Topic]:
-    return {topic for topic in evaluation.open_alerts if topic.alert not in NOT_COUNTED}
+def _counted(evaluation: Evaluation) -> set[AlertKey]:
+    return {key for key in evaluation.open_alerts if key.alert not in NOT_COUNTED}
 
 
-def _names(topic: Topic, evaluation: Evaluation, trouble: Trouble) -> bool:
+def _names(key: AlertKey, evaluation: Evaluation, trouble: Trouble) -> bool:
     """An alert names itself and its subject. A drift page also names the three components that add most."""
-    named = {topic.alert, topic.subject}
-    if topic.alert in DRIFT_ALERTS:
-        components = evaluation.measurements[MMCPlus.name][topic.scope].components
+    named = {key.alert, key.subject}
+    if key.alert in DRIFT_ALERTS:
+        components = evaluation.measurements[MMCPlus.name][key.scope].components
         named |= {entry.component for entry in sorted(components, key=lambda entry: -(entry.contribution or 0))[:3]}
-    return trouble.incident.point_of_care in (None, topic.scope.name) and bool(named & set(trouble.named_by))
+    return trouble.incident.point_of_care in (None, key.scope.name) and bool(named & set(trouble.named_by))
 
 
 def site_years(quiet: Sequence[Quiet]) -> float:

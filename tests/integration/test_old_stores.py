@@ -111,6 +111,8 @@ def test_as_of_gives_what_the_old_release_knew_then(unpack):
     [paged] = site.alerts("MMCResultsMissing", datetime.fromisoformat(moments["results-missing"]))
     assert paged[3:5] == (87, None)
     assert not site.alerts("MMCResultsMissing")
+    site.command("report", "--output", site.folder / "report.html")
+    assert "MMCResultsMissing" in (site.folder / "report.html").read_text().partition("Alerts that were withdrawn")[2]
     assert "have no result from the model" in site.command("explain", "--as-of", moments["results-missing"])
 
 

@@ -98,7 +98,30 @@ def test_rows_without_an_id_warn_while_the_reference_is_collected_and_until_a_we
     site = SmallSite(tmp_path, [row | {"image_id": None} if n % 20 == 0 else row for n, row in enumerate(rows)])
     assert open_in_metrics(site.catch_up(40).catch_up(66)) == {("MMCSourceRowsDropped", "")}
     site.write(rows)
-    assert site.catch_up(67).catch_up(80).alerts() == [("MMCSourceRowsDropped", "", "", 39, 71, "recovered")]
+    assert site.catch_up(67).catch_up(80).alerts() == [("MMCSourceRowsDropped", "", "", 39, 72, "recovered")]
+
+
+def test_dropped_rows_are_not_blamed_on_a_day_before_the_read_that_found_them(tmp_path):
+    site = SmallSite(tmp_path, without_outputs(make_rows(90)), draws=1).catch_up(75)
+    site.write(during(site.rows, range(85, 90), image_id=None) + without_outputs(make_rows(1, start=90)))
+    assert site.catch_up().alerts("MMCSourceRowsDropped") == [("MMCSourceRowsDropped", "", "", 90, None, "")]
+
+
+def test_drift_that_ends_by_an_edited_threshold_is_not_called_recovered(tmp_path):
+    rows = without_outputs(make_rows(72) + make_rows(25, start=72, shifted=True))
+    site = SmallSite(tmp_path, rows, draws=1, threshold=3).catch_up().edit("m", threshold=500).catch_up()
+    assert [alert[4:] for alert in site.alerts("MMCDriftDetected")] == [(96, "threshold_changed")]
+
+
+def test_accuracy_that_the_reference_has_no_labels_to_judge_is_not_called_fine(tmp_path):
+    site = SmallSite(tmp_path, during(make_rows(90), range(70), label_effusion=None), draws=1).catch_up()
+    said = site.command("explain", "--day", day(89))
+    assert said.startswith("m: not watched. It cannot be said whether the model is as accurate as it was.")
+
+
+def test_a_point_of_care_called_whole_site_does_not_break_the_audit(tmp_path):
+    site = SmallSite(tmp_path, during(without_outputs(make_rows(71)), range(71), point_of_care="whole site"), draws=1)
+    assert "intact" in site.catch_up().command("audit", "verify")
 
 
 def test_old_alerts_are_not_exported_while_the_first_scoring_passes_through_them(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """How signals become episodes, and episodes become words and a verdict."""
 
+from dataclasses import replace
 from datetime import date, timedelta
 
 import pytest
@@ -7,30 +8,30 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmc_exporter.detectors.answers import RESULTS_MISSING, RESULTS_STUCK
-from mmc_exporter.detectors.evaluation import DETECTOR_FAILED, Conditions, Evaluation
+from mmc_exporter.detectors.evaluation import DETECTOR_FAILED, DayConditions, Evaluation
 from mmc_exporter.detectors.mmc_plus.detector import COMPONENT_DRIFTED, OUTLOOK_HIGH, SITE_DRIFT, score_signals
 from mmc_exporter.detectors.mmc_plus.score import WindowScore
-from mmc_exporter.detectors.monitor import alerts_after, open_topics
+from mmc_exporter.detectors.monitor import alerts_after, open_keys
 from mmc_exporter.detectors.performance.detector import PERFORMANCE_LOW
 from mmc_exporter.detectors.registry import ALERT_KINDS
 from mmc_exporter.detectors.volume import SILENT
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
-from mmc_exporter.domain.signals import Rate, State
+from mmc_exporter.domain.signals import Rate, SignalState
 from mmc_exporter.explain.notices import open_notices
 from mmc_exporter.explain.verdict import verdict_on
 from mmc_exporter.store.status import DayStatus
 
 FIRST = date(2024, 1, 1)
 ICU = Scope("ICU")
-STATES = {"R": State.RAISED, "c": State.CLEAR, "?": State.UNKNOWN}
+STATES = {"R": SignalState.RAISED, "c": SignalState.CLEAR, "?": SignalState.UNKNOWN}
 
 
 def after(yesterday, signals, calibration=1):
     day, ids = yesterday.day + timedelta(1) if yesterday else FIRST, {WHOLE_SITE: calibration}
-    by_topic = {signal.topic: signal for signal in signals}
-    alerts = alerts_after(yesterday, day, by_topic, ids)
+    by_key = {signal.key: signal for signal in signals}
+    alerts = alerts_after(yesterday, day, by_key, ids)
     return Evaluation(
-        day=day, conditions=Conditions(threshold=10), calibration_ids=ids, signals=by_topic, alerts=alerts
+        day=day, conditions=DayConditions(threshold=10), calibration_ids=ids, signals=by_key, alerts=alerts
     )
 
 
@@ -45,7 +46,7 @@ def live(stories, recalibrated_on=None):
 
 
 def episodes(days, kind):
-    latest = {alert.opened: alert for day in days for alert in day.alerts if alert.topic.alert == kind.name}
+    latest = {alert.opened: alert for day in days for alert in day.alerts if alert.key.alert == kind.name}
     return [((a.opened - FIRST).days, a.closed and (a.closed - FIRST).days, a.closed_because) for a in latest.values()]
 
 
@@ -85,12 +86,36 @@ def test_a_recalibration_closes_what_the_new_reference_does_not_raise():
     assert episodes(days, SITE_DRIFT) == [(0, 2, "recalibrated"), (2, None, None)]
 
 
+def test_a_recalibration_does_not_close_a_page_that_it_cannot_judge():
+    days = live({RESULTS_STUCK: "R??", RESULTS_MISSING: "R?c", SILENT: "R??", SITE_DRIFT: "R??"}, recalibrated_on=2)
+    assert [key.alert for key in days[-1].open_alerts] == [RESULTS_STUCK.name]
+
+
+def test_the_alert_of_a_removed_detector_is_still_shown_until_a_recalibration(monkeypatch):
+    yesterday = after(
+        None, [RESULTS_STUCK.signal(WHOLE_SITE, SignalState.RAISED), SILENT.signal(WHOLE_SITE, SignalState.RAISED)]
+    )
+    monkeypatch.setattr("mmc_exporter.detectors.monitor.ALERT_KINDS", others := type(ALERT_KINDS)(ALERT_KINDS))
+    monkeypatch.setattr("mmc_exporter.explain.notices.ALERT_KINDS", others)
+    del others[RESULTS_STUCK.name]
+    first, _ = open_notices(after(yesterday, []), WHOLE_SITE)
+    assert (first.label, first.level, "no longer exists" in first.text) == ("MMCResultsStuck", "critical", True)
+    assert not after(yesterday, [], calibration=2).open_alerts
+
+
+def test_a_format_that_does_not_fit_its_figure_breaks_no_page(monkeypatch):
+    day = after(None, [SILENT.signal(WHOLE_SITE, SignalState.RAISED, rate=Rate(0.5, 300), word="many")])
+    for figures_text, ending in (("{rate:.2%}", "week (50%)."), ("{word:.2f}", "week."), ("{absent}", "week.")):
+        monkeypatch.setitem(ALERT_KINDS, SILENT.name, replace(SILENT, figures_text=figures_text))
+        assert texts(day)[0].endswith(ending)
+
+
 def test_drift_opens_at_the_threshold_and_closes_well_under_it_or_on_a_recalibration():
     days = []
     for mmc_plus, calibration in [(9.9, 1), (10, 1), (8, 1), (None, 1), (7.9, 1), (12, 1), (9, 2), (11, 3)]:
         yesterday = days[-1] if days else None
         score = WindowScore(status="too_few_images" if mmc_plus is None else "scored", images=200, mmc_plus=mmc_plus)
-        signals = score_signals({WHOLE_SITE: score}, 10, open_topics(yesterday, {WHOLE_SITE: calibration}))
+        signals = score_signals({WHOLE_SITE: score}, 10, open_keys(yesterday, {WHOLE_SITE: calibration}))
         days.append(after(yesterday, signals, calibration))
     assert episodes(days, SITE_DRIFT) == [(1, 4, "recovered"), (5, 6, "recalibrated"), (7, None, None)]
 
@@ -103,11 +128,11 @@ def test_notices_give_figures_join_subjects_and_put_the_page_first():
     day = after(
         None,
         [
-            COMPONENT_DRIFTED.signal(WHOLE_SITE, State.RAISED, "kvp"),
-            COMPONENT_DRIFTED.signal(WHOLE_SITE, State.RAISED, "exam_code"),
-            PERFORMANCE_LOW.signal(WHOLE_SITE, State.RAISED, "lung_opacity", auroc=0.612),
-            RESULTS_MISSING.signal(WHOLE_SITE, State.RAISED, recent=Rate(0.5, 300), reference=Rate(0.02, 3000)),
-            SILENT.signal(ICU, State.RAISED),
+            COMPONENT_DRIFTED.signal(WHOLE_SITE, SignalState.RAISED, "kvp"),
+            COMPONENT_DRIFTED.signal(WHOLE_SITE, SignalState.RAISED, "exam_code"),
+            PERFORMANCE_LOW.signal(WHOLE_SITE, SignalState.RAISED, "lung_opacity", auroc=0.612),
+            RESULTS_MISSING.signal(WHOLE_SITE, SignalState.RAISED, recent=Rate(0.5, 300), reference=Rate(0.02, 3000)),
+            SILENT.signal(ICU, SignalState.RAISED),
         ],
     )
     assert texts(day) == [
@@ -121,7 +146,7 @@ def test_notices_give_figures_join_subjects_and_put_the_page_first():
 
 @pytest.mark.parametrize(("recent", "words"), [(Rate(0.5, 8), "the model."), (Rate(0.1, 50), "(under 22% in the")])
 def test_a_rate_of_a_few_images_is_hidden_or_bounded(recent, words):
-    day = after(None, [RESULTS_MISSING.signal(WHOLE_SITE, State.RAISED, recent=recent, reference=Rate(0, 3000))])
+    day = after(None, [RESULTS_MISSING.signal(WHOLE_SITE, SignalState.RAISED, recent=recent, reference=Rate(0, 3000))])
     assert words in texts(day)[0]
 
 
@@ -139,14 +164,16 @@ def verdict(*signals, days_behind=0, failing=False):
 
 
 def test_the_verdict_is_the_worst_of_everything_and_is_fine_only_with_evidence():
-    calm, warning = SITE_DRIFT.signal(WHOLE_SITE, State.CLEAR), SILENT.signal(ICU, State.RAISED)
-    blind, page = RESULTS_MISSING.signal(WHOLE_SITE, State.UNKNOWN), RESULTS_STUCK.signal(ICU, State.RAISED)
-    failed = DETECTOR_FAILED.signal(WHOLE_SITE, State.RAISED, "gate", cause="a bug")
+    calm, warning = SITE_DRIFT.signal(WHOLE_SITE, SignalState.CLEAR), SILENT.signal(ICU, SignalState.RAISED)
+    blind, page = RESULTS_MISSING.signal(WHOLE_SITE, SignalState.UNKNOWN), RESULTS_STUCK.signal(ICU, SignalState.RAISED)
+    failed = DETECTOR_FAILED.signal(WHOLE_SITE, SignalState.RAISED, "gate", cause="a bug")
     stale = "not watched: Nothing after 2024-01-01 has been checked."
     assert verdict(calm, days_behind=1) == "fine: No alert was open on 2024-01-01."
     assert verdict(calm, warning) == "worth a look: Silent in ICU, since 2024-01-01."
-    assert verdict(calm, warning, blind) == "not watched: It cannot be said whether the model is answering."
-    assert verdict(calm, failed) == "not watched: A part of the monitor failed: gate."
+    unknown = "not watched: It cannot be said whether the model is answering."
+    assert verdict(calm, blind) == unknown
+    assert verdict(calm, warning, blind) == f"{unknown} Also: Silent in ICU, since 2024-01-01."
+    assert verdict(calm, failed).startswith("not watched: A part of the monitor has failed. Also: Check failed (gate)")
     assert verdict(calm, days_behind=2) == verdict(calm, failing=True) == stale
     assert verdict(calm, warning, blind, page) == "needs action: Stuck in ICU, since 2024-01-01. 1 more alert is open."
     assert verdict_on(None).level == "not watched"

@@ -8,7 +8,7 @@ from mmc_exporter.detectors.detector import Detector, Step
 from mmc_exporter.detectors.evaluation import DETECTOR_FAILED
 from mmc_exporter.detectors.rates import compare_rates
 from mmc_exporter.domain.scope import WHOLE_SITE
-from mmc_exporter.domain.signals import AlertKind, State
+from mmc_exporter.domain.signals import AlertKind, SignalState
 from mmc_exporter.errors import ExporterError
 from tests.arrays import evaluate, images
 
@@ -86,11 +86,11 @@ def test_a_detectors_state_is_the_same_whether_days_are_evaluated_together_or_on
         assert yesterday == expected
 
 
-@pytest.mark.parametrize("method", ["fit", "annotate", "prepared", "step"])
+@pytest.mark.parametrize("method", ["fit", "annotate", "prepare", "step"])
 def test_a_detector_that_fails_says_so_without_quoting_data_and_the_others_go_on(monkeypatch, method):
     monkeypatch.setattr(Counting, method, lambda *_: {}["Mrs Example"])
     [day] = evaluate([Counting, Answers], STUCK_FROM_DAY_4, 2, [5])
-    assert set(day.open_alerts) == {RESULTS_STUCK.topic(WHOLE_SITE), DETECTOR_FAILED.topic(WHOLE_SITE, "counting")}
+    assert set(day.open_alerts) == {RESULTS_STUCK.key(WHOLE_SITE), DETECTOR_FAILED.key(WHOLE_SITE, "counting")}
     assert "KeyError" in day.failures["counting"] and "Example" not in day.failures["counting"]
 
 
@@ -98,12 +98,12 @@ def test_a_failed_detectors_alert_stays_open(monkeypatch):
     [yesterday] = evaluate([Answers], STUCK_FROM_DAY_4, 2, [5])
     monkeypatch.setattr(Answers, "step", lambda *_: 1 / 0)
     [day] = evaluate([Answers], STUCK_FROM_DAY_4, 2, [6], yesterday)
-    assert day.signal(RESULTS_STUCK).state == "unknown" and RESULTS_STUCK.topic(WHOLE_SITE) in day.open_alerts
+    assert day.signal(RESULTS_STUCK).state == "unknown" and RESULTS_STUCK.key(WHOLE_SITE) in day.open_alerts
 
 
 def test_a_signal_of_a_kind_that_its_detector_does_not_list_is_that_detectors_failure(monkeypatch):
     unlisted = AlertKind(name="MMCUnlisted", severity="warning", label="", text="")
-    monkeypatch.setattr(Counting, "step", lambda *_: Step([unlisted.signal(WHOLE_SITE, State.RAISED)]))
+    monkeypatch.setattr(Counting, "step", lambda *_: Step([unlisted.signal(WHOLE_SITE, SignalState.RAISED)]))
     assert "MMCUnlisted" in evaluate([Counting], STUCK_FROM_DAY_4, 2, [5])[0].failures["counting"]
 
 
@@ -111,6 +111,6 @@ def test_an_outage_of_the_workers_is_not_taken_for_a_detectors_bug(monkeypatch):
     def unreachable(*_):
         raise ExporterError("no scheduler answers")
 
-    monkeypatch.setattr(Counting, "prepared", unreachable)
+    monkeypatch.setattr(Counting, "prepare", unreachable)
     with pytest.raises(ExporterError):
         evaluate([Counting], STUCK_FROM_DAY_4, 2, [5])

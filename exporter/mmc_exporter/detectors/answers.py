@@ -13,7 +13,7 @@ from mmc_exporter.detectors.reference import Reference
 from mmc_exporter.domain.days import WEEK_DAYS
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import WHOLE_SITE
-from mmc_exporter.domain.signals import AlertKind, Signal, State
+from mmc_exporter.domain.signals import AlertKind, Signal, SignalState
 
 RESULTS_MISSING = AlertKind(
     name="MMCResultsMissing",
@@ -68,7 +68,7 @@ class Answers(Detector):
 
     def step(self, day: Day, state: None) -> Step:
         if not self.findings:
-            return Step([RESULTS_MISSING.signal(WHOLE_SITE, State.UNKNOWN)])
+            return Step([RESULTS_MISSING.signal(WHOLE_SITE, SignalState.UNKNOWN)])
         window = day.windows[WHOLE_SITE]
         recent = day.last(window.days_to_reach(ENOUGH_IMAGES, day.ordinal, WEEK_DAYS, 2 * WEEK_DAYS))
         answers = _answers(window, self.findings)
@@ -79,8 +79,8 @@ class Answers(Detector):
         gaps = _gaps(recent, self.findings)
         alone = np.flatnonzero(gaps.sum(axis=0) > gaps[:, 0].sum()).tolist()
         signals = [self._missing_in(column, gaps[:, column], recent) for column in (0, *alone)]
-        shown = next((signal for signal in signals if signal.state is State.RAISED), signals[0])
-        return Signal(shown.topic, State.worst(signal.state for signal in signals), shown.figures)
+        shown = next((signal for signal in signals if signal.state is SignalState.RAISED), signals[0])
+        return Signal(shown.key, SignalState.worst(signal.state for signal in signals), shown.figures)
 
     def _missing_in(self, column: int, gaps: NDArray[np.bool_], recent: Images) -> Signal:
         """Judge the week's rate, and that of the latest days alone, so that a busy site hears the next morning.
@@ -90,21 +90,21 @@ class Answers(Detector):
         state, rates = compare_rates(gaps, self.usual_gaps[:, column], WEEK_MARGIN)
         if rates and (bad_day := float(self.bad_day_rates[column])) < 0.5:
             latest = gaps[_latest_days(recent, int(recent.days[-1]))]
-            state = State.worst([state, far_above(latest, max(bad_day, 0.01), LATEST_DAYS_MARGIN)])
+            state = SignalState.worst([state, far_above(latest, max(bad_day, 0.01), LATEST_DAYS_MARGIN)])
         return RESULTS_MISSING.signal(WHOLE_SITE, state, "", **rates)
 
 
-def stuck(answers: NDArray[np.float32], usual: NDArray[np.float32]) -> State:
+def stuck(answers: NDArray[np.float32], usual: NDArray[np.float32]) -> SignalState:
     """Whether the latest answers have been the same for longer than chance allows, or far too many of them are.
 
     Both arrays are (images, findings). A run that is too short to tell is clear only if another answer came before it.
     """
     if not len(answers):
-        return State.UNKNOWN
+        return SignalState.UNKNOWN
     run = _runs(answers)[-1]
     if _partly_stuck(answers[-LATEST_ANSWERS:], usual) or (run >= MIN_STUCK_RUN and _unlikely(run, answers[-1], usual)):
-        return State.RAISED
-    return State.CLEAR if run < len(answers) else State.UNKNOWN
+        return SignalState.RAISED
+    return SignalState.CLEAR if run < len(answers) else SignalState.UNKNOWN
 
 
 def _unlikely(run: int, answer: NDArray[np.float32], usual: NDArray[np.float32]) -> bool:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, ClassVar, Self
 
-from mmc_exporter.detectors.evaluation import Conditions, Evaluation
+from mmc_exporter.detectors.evaluation import DayConditions, Evaluation
 from mmc_exporter.detectors.reference import Reference, Runner
 from mmc_exporter.domain.days import WEEK_DAYS
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
-from mmc_exporter.domain.signals import AlertKind, Signal, Topic
+from mmc_exporter.domain.signals import AlertKey, AlertKind, Signal
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +20,7 @@ class DayPlan:
 
     date: date
     scopes: Sequence[Scope]  # the whole site first
-    conditions: Conditions
+    conditions: DayConditions
     earlier: Evaluation | None = None  # of this same day, if it has had one
     unchanged: frozenset[Scope] = frozenset()  # the scopes whose window and calibration are as they were then
 
@@ -40,7 +40,7 @@ class Day(DayPlan):
     """All that a detector may know of one day."""
 
     windows: Mapping[Scope, Images]  # each scope's images of the `window_days` days that end with this one
-    open_topics: frozenset[Topic]  # of the alerts that were open yesterday, under the same calibration
+    open_keys: frozenset[AlertKey]  # of the alerts that were open yesterday, under the same calibration
 
     def last(self, days: int, scope: Scope = WHOLE_SITE) -> Images:
         """A scope's images of the last `days` days of its window. `last(1)` has this day's alone."""
@@ -85,6 +85,6 @@ class Detector(ABC):
         """The images with what this detector works out for each one, which the others can then read."""
         return images
 
-    def prepared(self, images: Mapping[Scope, Images], plans: Sequence[DayPlan], run: Runner) -> Self:
+    def prepare(self, images: Mapping[Scope, Images], plans: Sequence[DayPlan], run: Runner) -> Self:
         """The detector to step through these days, with any slow work done for all of them at once."""
         return self

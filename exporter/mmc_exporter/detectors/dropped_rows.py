@@ -5,7 +5,7 @@ from typing import Self
 from mmc_exporter.detectors.detector import Day, Detector, Step
 from mmc_exporter.detectors.reference import Reference
 from mmc_exporter.domain.scope import WHOLE_SITE
-from mmc_exporter.domain.signals import AlertKind, State
+from mmc_exporter.domain.signals import AlertKind, SignalState
 
 MAX_DROPPED_SHARE = 0.01
 
@@ -20,7 +20,7 @@ ROWS_DROPPED = AlertKind(
 
 
 class DroppedRows(Detector):
-    """Such rows belong to no day, so each day is judged by the read that brought its images."""
+    """Such rows belong to no day, so they count on the latest day that was due when they were read."""
 
     name = "dropped_rows"
     alerts = (ROWS_DROPPED,)
@@ -35,4 +35,6 @@ class DroppedRows(Detector):
 
     def step(self, day: Day, state: None) -> Step:
         share = day.conditions.dropped_share
-        return Step([ROWS_DROPPED.signal(WHOLE_SITE, State.of(None if share is None else share > MAX_DROPPED_SHARE))])
+        return Step(
+            [ROWS_DROPPED.signal(WHOLE_SITE, SignalState.of(None if share is None else share > MAX_DROPPED_SHARE))]
+        )

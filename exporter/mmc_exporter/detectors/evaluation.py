@@ -8,7 +8,7 @@ from typing import Any
 
 from mmc_exporter.domain.alerts import Alert
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
-from mmc_exporter.domain.signals import AlertKind, Signal, State, Topic
+from mmc_exporter.domain.signals import AlertKey, AlertKind, Signal, SignalState
 
 DETECTOR_FAILED = AlertKind(
     name="MMCDetectorFailed",
@@ -21,7 +21,7 @@ DETECTOR_FAILED = AlertKind(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Conditions:
+class DayConditions:
     """What a day is judged by, apart from its images and its reference. It is stored with the day."""
 
     threshold: float
@@ -34,35 +34,35 @@ class Evaluation:
     """One model on one day. The next day's evaluation needs nothing older than this."""
 
     day: date
-    conditions: Conditions
+    conditions: DayConditions
     calibration_ids: Mapping[Scope, int]  # of the day's scopes. It is empty while the reference is being collected
-    signals: Mapping[Topic, Signal]
+    signals: Mapping[AlertKey, Signal]
     alerts: tuple[Alert, ...]  # those that are open, and those that closed on this day
     states: Mapping[str, Any] = field(default_factory=dict)  # by detector
     # By detector. These are stored in tables of their own, and not with the rest.
     measurements: Mapping[str, Mapping[Scope, Any]] = field(default_factory=dict, compare=False)
 
     @cached_property
-    def open_alerts(self) -> Mapping[Topic, Alert]:
-        return {alert.topic: alert for alert in self.alerts if not alert.closed}
+    def open_alerts(self) -> Mapping[AlertKey, Alert]:
+        return {alert.key: alert for alert in self.alerts if not alert.closed}
 
     @cached_property
     def failures(self) -> Mapping[str, str]:
         """The cause for each detector that failed on this day."""
         return {
-            topic.subject: str(signal.figures["cause"])
-            for topic, signal in self.signals.items()
-            if topic.alert == DETECTOR_FAILED.name and signal.state is State.RAISED
+            key.subject: str(signal.figures["cause"])
+            for key, signal in self.signals.items()
+            if key.alert == DETECTOR_FAILED.name and signal.state is SignalState.RAISED
         }
 
     def signal(self, kind: AlertKind, scope: Scope = WHOLE_SITE, subject: str = "") -> Signal:
-        topic = kind.topic(scope, subject)
-        return self.signals.get(topic) or Signal(topic, State.UNKNOWN)
+        key = kind.key(scope, subject)
+        return self.signals.get(key) or Signal(key, SignalState.UNKNOWN)
 
     def recalibrated_by(self, calibration_ids: Mapping[Scope, int]) -> set[Scope]:
         """The scopes that the next day, with these ids, judges by another calibration. Absent ones follow the site."""
         before, after = self.calibration_ids, calibration_ids
         if not before or not after:
             return set()
-        scopes = {*before, *after, *(topic.scope for topic in self.open_alerts)}
+        scopes = {*before, *after, *(key.scope for key in self.open_alerts)}
         return {s for s in scopes if before.get(s, before[WHOLE_SITE]) != after.get(s, after[WHOLE_SITE])}

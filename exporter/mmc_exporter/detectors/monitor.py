@@ -14,7 +14,7 @@ from mmc_exporter.detectors.registry import ALERT_KINDS, DETECTORS
 from mmc_exporter.domain.alerts import Alert, advance
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
-from mmc_exporter.domain.signals import Signal, State, Topic
+from mmc_exporter.domain.signals import AlertKey, Signal, SignalState
 from mmc_exporter.errors import ExporterError, describe
 
 
@@ -49,7 +49,7 @@ class Monitor:
         for detector in self._fitted:
             if detector.name not in failures:
                 with _noting_failure(detector.name, failures):
-                    ready.append(detector.prepared(by_scope, plans, run))
+                    ready.append(detector.prepare(by_scope, plans, run))
         days = []
         for plan in plans:
             yesterday = self._evaluate_day(ready, failures, by_scope, plan, yesterday)
@@ -68,7 +68,7 @@ class Monitor:
         calibration_ids = {scope: reference.of(scope).calibration_id for scope in plan.scopes} if reference else {}
         length = reference.method.window_days if reference else 1
         windows = {scope: images[scope].window(plan.ordinal, length) for scope in plan.scopes}
-        day = Day(**vars(plan), windows=windows, open_topics=open_topics(yesterday, calibration_ids))
+        day = Day(**vars(plan), windows=windows, open_keys=open_keys(yesterday, calibration_ids))
         carries_on = yesterday and WHOLE_SITE not in yesterday.recalibrated_by(calibration_ids)
         states = dict(yesterday.states) if yesterday and carries_on else {}
 
@@ -78,15 +78,13 @@ class Monitor:
             with _noting_failure(detector.name, failures):
                 step = detector.step(day, _as_stored(states.get(detector.name)))
                 step = replace(step, signals=list(step.signals), state=_as_stored(step.state))
-                if unlisted := {signal.topic.alert for signal in step.signals} - {
-                    kind.name for kind in detector.alerts
-                }:
+                if unlisted := {signal.key.alert for signal in step.signals} - {kind.name for kind in detector.alerts}:
                     failures[detector.name] = f"its `alerts` lack {', '.join(sorted(unlisted))}."
                 else:
                     steps[detector.name], states[detector.name] = step, step.state
 
-        signals = {signal.topic: signal for step in steps.values() for signal in step.signals}
-        signals |= {signal.topic: signal for signal in self._failure_signals(day, failures)}
+        signals = {signal.key: signal for step in steps.values() for signal in step.signals}
+        signals |= {signal.key: signal for signal in self._failure_signals(day, failures)}
         return Evaluation(
             day=plan.date,
             conditions=plan.conditions,
@@ -101,23 +99,23 @@ class Monitor:
         """Say which detectors failed. What one had said of this day before stands, or its alerts would vanish."""
         for name, detector in self._types.items():
             if name in failures:
-                yield DETECTOR_FAILED.signal(WHOLE_SITE, State.RAISED, name, cause=failures[name])
+                yield DETECTOR_FAILED.signal(WHOLE_SITE, SignalState.RAISED, name, cause=failures[name])
                 own = {kind.name for kind in detector.alerts}
-                yield from (s for s in (day.earlier.signals.values() if day.earlier else ()) if s.topic.alert in own)
-            elif DETECTOR_FAILED.topic(WHOLE_SITE, name) in day.open_topics:
-                yield DETECTOR_FAILED.signal(WHOLE_SITE, State.CLEAR, name)
+                yield from (s for s in (day.earlier.signals.values() if day.earlier else ()) if s.key.alert in own)
+            elif DETECTOR_FAILED.key(WHOLE_SITE, name) in day.open_keys:
+                yield DETECTOR_FAILED.signal(WHOLE_SITE, SignalState.CLEAR, name)
 
 
-def open_topics(yesterday: Evaluation | None, calibration_ids: Mapping[Scope, int]) -> frozenset[Topic]:
-    """The topics of yesterday's open alerts, but for those of a scope that today has another calibration."""
+def open_keys(yesterday: Evaluation | None, calibration_ids: Mapping[Scope, int]) -> frozenset[AlertKey]:
+    """The keys of yesterday's open alerts, but for those of a scope that today has another calibration."""
     if yesterday is None:
         return frozenset()
     recalibrated = yesterday.recalibrated_by(calibration_ids)
-    return frozenset(topic for topic in yesterday.open_alerts if topic.scope not in recalibrated)
+    return frozenset(key for key in yesterday.open_alerts if key.scope not in recalibrated)
 
 
 def alerts_after(
-    yesterday: Evaluation | None, day: date, signals: Mapping[Topic, Signal], calibration_ids: Mapping[Scope, int]
+    yesterday: Evaluation | None, day: date, signals: Mapping[AlertKey, Signal], calibration_ids: Mapping[Scope, int]
 ) -> tuple[Alert, ...]:
     """The alerts that follow from yesterday's and from a day's signals."""
     if yesterday is None:

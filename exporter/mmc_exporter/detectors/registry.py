@@ -20,6 +20,15 @@ _REGISTERED = (
 )
 
 DETECTORS: tuple[type[Detector], ...] = tuple(resolve_name(f"mmc_exporter.detectors.{name}") for name in _REGISTERED)
-ALERT_KINDS: Mapping[str, AlertKind] = {
-    kind.name: kind for kind in (*(kind for detector in DETECTORS for kind in detector.alerts), DETECTOR_FAILED)
-}
+
+
+class _AlertKinds(dict[str, AlertKind]):
+    def __missing__(self, name: str) -> AlertKind:
+        """A store can hold the alerts of a detector that has since been removed."""
+        text = "The check that raised this alert no longer exists, so only a recalibration closes it."
+        return AlertKind(name=name, severity="warning", label=name, text=text)
+
+
+ALERT_KINDS: Mapping[str, AlertKind] = _AlertKinds(
+    (kind.name, kind) for kind in (*(kind for detector in DETECTORS for kind in detector.alerts), DETECTOR_FAILED)
+)

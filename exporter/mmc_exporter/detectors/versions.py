@@ -9,7 +9,7 @@ from mmc_exporter.detectors.reference import Reference
 from mmc_exporter.domain.codes import MISSING, category_code
 from mmc_exporter.domain.days import WEEK_DAYS
 from mmc_exporter.domain.scope import WHOLE_SITE
-from mmc_exporter.domain.signals import AlertKind, Signal, State, Topic
+from mmc_exporter.domain.signals import AlertKey, AlertKind, Signal, SignalState
 
 VERSION_CHANGED = AlertKind(
     name="MMCModelVersionChanged",
@@ -48,12 +48,12 @@ class Versions(Detector):
         version = day.windows[WHOLE_SITE].latest_version()
         changed = None if version is None else bool(self.versions) and category_code(version) not in self.versions
         answered = set(day.week().findings())
-        unwatched = finding_signals(answered - self.findings, day.open_topics) if answered else ()
-        return Step([VERSION_CHANGED.signal(WHOLE_SITE, State.of(changed)), *unwatched])
+        unwatched = finding_signals(answered - self.findings, day.open_keys) if answered else ()
+        return Step([VERSION_CHANGED.signal(WHOLE_SITE, SignalState.of(changed)), *unwatched])
 
 
-def finding_signals(new_findings: Collection[str], open_topics: Collection[Topic]) -> Iterator[Signal]:
+def finding_signals(new_findings: Collection[str], open_keys: Collection[AlertKey]) -> Iterator[Signal]:
     """Raised for each new finding, and clear for each that the model has stopped answering again."""
-    open_findings = {topic.subject for topic in open_topics if topic.alert == FINDING_UNWATCHED.name}
+    open_findings = {key.subject for key in open_keys if key.alert == FINDING_UNWATCHED.name}
     for finding in {*new_findings, *open_findings}:
-        yield FINDING_UNWATCHED.signal(WHOLE_SITE, State.of(finding in new_findings), finding)
+        yield FINDING_UNWATCHED.signal(WHOLE_SITE, SignalState.of(finding in new_findings), finding)

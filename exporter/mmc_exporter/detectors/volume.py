@@ -6,7 +6,7 @@ from typing import Self
 from mmc_exporter.detectors.detector import Day, Detector, Step
 from mmc_exporter.detectors.reference import Reference
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
-from mmc_exporter.domain.signals import AlertKind, Signal, State
+from mmc_exporter.domain.signals import AlertKind, Signal, SignalState
 
 SILENT = AlertKind(
     name="MMCPointOfCareSilent",
@@ -34,4 +34,4 @@ class Volume(Detector):
 
 
 def silence(scope: Scope, images_in_week: int) -> Signal:
-    return SILENT.signal(scope, State.of(images_in_week == 0))
+    return SILENT.signal(scope, SignalState.of(images_in_week == 0))

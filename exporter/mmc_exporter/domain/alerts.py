@@ -6,9 +6,9 @@ from datetime import date
 from typing import Literal
 
 from mmc_exporter.domain.scope import Scope
-from mmc_exporter.domain.signals import AlertKind, Figures, Severity, Signal, State, Topic
+from mmc_exporter.domain.signals import AlertKey, AlertKind, Figures, Severity, Signal, SignalState
 
-ClosedBecause = Literal["recovered", "recalibrated", "superseded"]
+ClosedBecause = Literal["recovered", "recalibrated", "threshold_changed", "superseded"]
 
 # A warning waits for a week of clear signals, so that it does not flap.
 CLEAR_DAYS_TO_CLOSE: Mapping[Severity, int] = {"critical": 1, "warning": 7}
@@ -18,7 +18,7 @@ CLEAR_DAYS_TO_CLOSE: Mapping[Severity, int] = {"critical": 1, "warning": 7}
 class Alert:
     """One episode, as it stands at the end of some day."""
 
-    topic: Topic
+    key: AlertKey
     severity: Severity
     opened: date
     last_raised: date
@@ -30,39 +30,49 @@ class Alert:
 
 def advance(
     open_alerts: Iterable[Alert],
-    signals: Mapping[Topic, Signal],
+    signals: Mapping[AlertKey, Signal],
     day: date,
     kinds: Mapping[str, AlertKind],
     recalibrated: Collection[Scope] = (),
 ) -> tuple[Alert, ...]:
     """Apply one day's signals to yesterday's open alerts. Returns those that are open now, and those that just closed.
 
-    A raised signal opens an alert, enough clear ones close it, and an unknown one changes nothing. In a scope that a
-    person has just `recalibrated`, an alert closes unless the new reference raises it too.
+    A raised signal opens an alert, enough clear ones close it, and an unknown one changes nothing. A person's
+    decision can also close one, in the scopes that were just `recalibrated`.
     """
-    raised = {topic: signal for topic, signal in signals.items() if signal.state is State.RAISED}
-    today: dict[Topic, Alert] = {}
+    raised = {key: signal for key, signal in signals.items() if signal.state is SignalState.RAISED}
+    today: dict[AlertKey, Alert] = {}
     closed: list[Alert] = []
     for alert in open_alerts:
-        topic = alert.topic
-        if topic.scope in recalibrated and (topic not in raised or kinds[topic.alert].restarts_on_recalibration):
+        signal = signals.get(alert.key)
+        if alert.key.scope in recalibrated and not _outlasts_recalibration(alert, signal, kinds[alert.key.alert]):
             closed.append(replace(alert, closed=day, closed_because="recalibrated"))
             continue
-        if topic in signals and signals[topic].state is State.CLEAR:
+        if signal and signal.state is SignalState.CLEAR:
             alert = replace(alert, clear_days=alert.clear_days + 1)
-        if alert.clear_days >= CLEAR_DAYS_TO_CLOSE[alert.severity]:
-            closed.append(replace(alert, closed=day, closed_because="recovered"))
-        else:
-            today[topic] = alert
+            if alert.clear_days >= CLEAR_DAYS_TO_CLOSE[alert.severity]:
+                same_bar = signal.figures.get("threshold") == alert.figures.get("threshold")
+                closed.append(
+                    replace(alert, closed=day, closed_because="recovered" if same_bar else "threshold_changed")
+                )
+                continue
+        today[alert.key] = alert
 
-    for topic, signal in raised.items():
-        opened = today[topic].opened if topic in today else day
-        severity = kinds[topic.alert].severity
-        today[topic] = Alert(topic=topic, severity=severity, opened=opened, last_raised=day, figures=signal.figures)
+    for key, raising in raised.items():
+        opened = today[key].opened if key in today else day
+        severity = kinds[key.alert].severity
+        today[key] = Alert(key=key, severity=severity, opened=opened, last_raised=day, figures=raising.figures)
 
-    for topic in list(today):
-        if any(graver.topic(topic.scope) in today for graver in kinds[topic.alert].superseded_by):
-            alert = today.pop(topic)
+    for key in list(today):
+        if any(graver.key(key.scope) in today for graver in kinds[key.alert].superseded_by):
+            alert = today.pop(key)
             if alert.opened < day:
                 closed.append(replace(alert, closed=day, closed_because="superseded"))
-    return tuple(sorted([*today.values(), *closed], key=lambda alert: (alert.opened, alert.topic)))
+    return tuple(sorted([*today.values(), *closed], key=lambda alert: (alert.opened, alert.key)))
+
+
+def _outlasts_recalibration(alert: Alert, signal: Signal | None, kind: AlertKind) -> bool:
+    """Whether the new reference raises the alert too or, for a critical one, still watches it and cannot tell."""
+    if signal is None or kind.restarts_on_recalibration:
+        return False
+    return signal.state is SignalState.RAISED or (signal.state is SignalState.UNKNOWN and alert.severity == "critical")

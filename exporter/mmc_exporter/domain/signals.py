@@ -11,17 +11,17 @@ from mmc_exporter.domain.scope import Scope
 Severity = Literal["critical", "warning"]
 
 
-class State(StrEnum):
+class SignalState(StrEnum):
     RAISED = "raised"  # the fault is there
     CLEAR = "clear"  # there is evidence that it is not
     UNKNOWN = "unknown"  # there is too little evidence either way
 
     @classmethod
-    def of(cls, fault: bool | None) -> "State":
+    def of(cls, fault: bool | None) -> "SignalState":
         return cls.UNKNOWN if fault is None else cls.RAISED if fault else cls.CLEAR
 
     @classmethod
-    def worst(cls, states: Iterable["State"]) -> "State":
+    def worst(cls, states: Iterable["SignalState"]) -> "SignalState":
         """Raised if any is, and clear only if all are."""
         return min(states, key=(cls.RAISED, cls.UNKNOWN, cls.CLEAR).index, default=cls.UNKNOWN)
 
@@ -37,7 +37,7 @@ class Rate:
 Figures = Mapping[str, float | str | Rate]
 
 
-class Topic(NamedTuple):
+class AlertKey(NamedTuple):
     """What a signal or an alert is about. At most one alert is open for each."""
 
     alert: str  # the name of its kind
@@ -47,10 +47,10 @@ class Topic(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Signal:
-    """A detector that gives no signal for a topic has said "unknown"."""
+    """A detector that gives no signal for a key has said "unknown"."""
 
-    topic: Topic
-    state: State
+    key: AlertKey
+    state: SignalState
     figures: Figures = field(default_factory=dict)
 
 
@@ -76,14 +76,20 @@ class AlertKind:
     superseded_by: tuple["AlertKind", ...] = ()  # while one of these is open in its scope, this one is not
     restarts_on_recalibration: bool = False  # it begins a new episode, even if it is still raised
 
-    def topic(self, scope: Scope, subject: str = "") -> Topic:
-        return Topic(self.name, scope, subject)
+    def key(self, scope: Scope, subject: str = "") -> AlertKey:
+        return AlertKey(self.name, scope, subject)
 
-    def signal(self, scope: Scope, state: State, subject: str = "", **figures: float | str | Rate | None) -> Signal:
-        """A signal of this kind. A figure that is None or not finite is left out."""
+    def signal(
+        self, scope: Scope, state: SignalState, subject: str = "", **figures: float | str | Rate | None
+    ) -> Signal:
+        """A signal of this kind. A figure that is None or not finite is left out.
+
+        If a setting decides when it is raised, give that as the figure `threshold`. An alert that ends because the
+        setting was edited is then not taken for a recovery.
+        """
         kept = {
             name: value if isinstance(value, str | Rate) else float(value)
             for name, value in figures.items()
             if value is not None and (isinstance(value, str | Rate) or math.isfinite(value))
         }
-        return Signal(self.topic(scope, subject), state, kept)
+        return Signal(self.key(scope, subject), state, kept)

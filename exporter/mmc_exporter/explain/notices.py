@@ -47,14 +47,19 @@ def finding_title(finding: str) -> str:
 
 def worst_first(alerts: Iterable[Alert]) -> list[Alert]:
     """Critical ones first, then the whole site's, and then in the order of the detectors."""
-    order = list(ALERT_KINDS)
-    return sorted(alerts, key=lambda a: (LEVELS.index(a.severity), a.topic.scope, order.index(a.topic.alert), a.opened))
+    order = {name: place for place, name in enumerate(ALERT_KINDS)}
+
+    def rank(alert: Alert) -> tuple:
+        name, scope, _ = alert.key
+        return LEVELS.index(alert.severity), scope, order.get(name, len(order)), name, alert.opened
+
+    return sorted(alerts, key=rank)
 
 
 def drift_notice(status: DayStatus, scope: Scope) -> Notice:
     """Whether the scope is in drift and, if it has no score, why not."""
     score = status.scores[scope]
-    alert = status.evaluation.open_alerts.get(drift_kind(scope).topic(scope))
+    alert = status.evaluation.open_alerts.get(drift_kind(scope).key(scope))
     if score.mmc_plus is None:
         why = _why_unscored(status, score)
         if alert is None:
@@ -84,11 +89,9 @@ def _why_unscored(status: DayStatus, score: Score) -> str:
 
 def open_notices(evaluation: Evaluation, scope: Scope) -> list[Notice]:
     """A scope's open alerts other than drift, the worst first. Those of one kind make one notice."""
-    alerts = [
-        a for topic, a in evaluation.open_alerts.items() if topic.scope == scope and topic.alert not in DRIFT_ALERTS
-    ]
+    alerts = [a for key, a in evaluation.open_alerts.items() if key.scope == scope and key.alert not in DRIFT_ALERTS]
     notices = []
-    for _, same in groupby(worst_first(alerts), lambda alert: alert.topic.alert):
+    for _, same in groupby(worst_first(alerts), lambda alert: alert.key.alert):
         of_kind = list(same)
         if raised := [alert for alert in of_kind if alert.last_raised == evaluation.day]:
             notices.append(alert_notice(raised))
@@ -100,15 +103,15 @@ def open_notices(evaluation: Evaluation, scope: Scope) -> list[Notice]:
 
 def alert_notice(alerts: Sequence[Alert]) -> Notice:
     """Alerts of one kind in one scope, as they read when they were last raised."""
-    kind = ALERT_KINDS[alerts[0].topic.alert]
-    subjects = [kind.subject_title(alert.topic.subject) + _in_brackets(kind, alert.figures) for alert in alerts]
+    kind = ALERT_KINDS[alerts[0].key.alert]
+    subjects = [kind.subject_title(alert.key.subject) + _in_brackets(kind, alert.figures) for alert in alerts]
     if "{subjects}" in kind.text:
         text = kind.text.replace("{subjects}", listed(subjects))
     else:
-        text = f"{kind.text.removesuffix('.')}{': ' if alerts[0].topic.subject else ''}{listed(subjects)}."
+        text = f"{kind.text.removesuffix('.')}{': ' if alerts[0].key.subject else ''}{listed(subjects)}."
     return Notice(
         kind=kind.json_name or kind.name,
-        level=kind.severity,
+        level=alerts[0].severity,
         label=kind.label,
         text=text,
         advice=kind.advice,
@@ -118,13 +121,13 @@ def alert_notice(alerts: Sequence[Alert]) -> Notice:
 
 
 def _in_brackets(kind: AlertKind, figures: Figures) -> str:
-    """A signal's figures in words. They are left out if one is absent, or is a rate of too few images to be shown."""
+    """A signal's figures in words. They are left out if one is absent, does not fit, or is a rate of too few images."""
     shown = {
         name: share(round(f.share * f.images), f.images) if isinstance(f, Rate) else f for name, f in figures.items()
     }
     try:
         text = kind.figures_text.format_map({name: figure for name, figure in shown.items() if figure is not None})
-    except KeyError:
+    except (KeyError, ValueError):
         return ""
     return text and f" ({text})"
 

@@ -26,6 +26,10 @@ class Share:
     def __str__(self) -> str:
         return f"{self.bound} {self.percent}%" if self.bound else f"{self.percent}%"
 
+    def __format__(self, specification: str) -> str:
+        """Always whole percents, whatever a format string asks for, since more digits could give a count away."""
+        return str(self)
+
 
 def count(images: int) -> str:
     return f"fewer than {MIN_SHOWN_IMAGES}" if 0 < images < MIN_SHOWN_IMAGES else f"{images:,}"

@@ -7,7 +7,7 @@ from datetime import date
 from sqlalchemy import Connection
 
 from mmc_exporter.detectors.detector import DayPlan
-from mmc_exporter.detectors.evaluation import Conditions
+from mmc_exporter.detectors.evaluation import DayConditions
 from mmc_exporter.detectors.mmc_plus.detector import MMCPlus
 from mmc_exporter.detectors.mmc_plus.distances import Runner
 from mmc_exporter.detectors.monitor import Monitor
@@ -51,7 +51,7 @@ def _recompute(connection: Connection, score: Score, calibration: Calibration, r
 
     images = stored.with_embeddings(connection, model, settings.embedding_length or 0).images
     monitor = Monitor(calibrations.reference_of(connection, calibration, embeddings=True), [MMCPlus])
-    plan = DayPlan(date=day, scopes=[scope], conditions=Conditions(threshold=score.threshold))
+    plan = DayPlan(date=day, scopes=[scope], conditions=DayConditions(threshold=score.threshold))
     [evaluation] = monitor.evaluate(images, [plan], None, run).days
     if cause := evaluation.failures.get(MMCPlus.name):
         raise ExporterError(f"{model}: {day} cannot be recomputed: {cause}")

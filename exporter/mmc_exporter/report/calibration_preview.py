@@ -10,7 +10,7 @@ from mmc_exporter.detectors.mmc_plus.calibration import ScopeCalibration, volume
 from mmc_exporter.detectors.mmc_plus.detector import DRIFT_ALERTS
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
-from mmc_exporter.domain.signals import State
+from mmc_exporter.domain.signals import SignalState
 from mmc_exporter.explain.differences import differences, version_differences
 from mmc_exporter.explain.notices import worst_first
 from mmc_exporter.explain.ranking import MOVED_SCORE
@@ -85,18 +85,18 @@ def _differences(days: list[Score], scope: ScopeCalibration, reference: Images, 
 
 def _broken_days(connection: Connection, period: Selection) -> int:
     days = evaluations.load(connection, period)
-    return sum(any(day.signal(kind).state is State.RAISED for kind in Answers.alerts) for day in days)
+    return sum(any(day.signal(kind).state is SignalState.RAISED for kind in Answers.alerts) for day in days)
 
 
 def _consequences(connection: Connection, model: str, scope: Scope, effective: date | None) -> Iterator[str]:
     latest = evaluations.of_day(connection, model, scores.last_day(connection, model))
     if latest is None:
         return
-    closing = [alert for topic, alert in latest.open_alerts.items() if scope in (WHOLE_SITE, topic.scope)]
+    closing = [alert for key, alert in latest.open_alerts.items() if scope in (WHOLE_SITE, key.scope)]
     for alert in worst_first(closing):
-        if alert.topic.alert in DRIFT_ALERTS:
-            yield f"The drift open in {alert.topic.scope} since {alert.opened} closes, unless the new scores reopen it."
-    if others := sorted({alert.topic.alert for alert in closing} - set(DRIFT_ALERTS)):
+        if alert.key.alert in DRIFT_ALERTS:
+            yield f"The drift open in {alert.key.scope} since {alert.opened} closes, unless the new scores reopen it."
+    if others := sorted({alert.key.alert for alert in closing} - set(DRIFT_ALERTS)):
         yield f"These alerts close too, unless the new reference also raises them: {', '.join(others)}."
     if effective and effective <= latest.day:
         yield f"{effective} to {latest.day} get new scores. The old ones stay on record, and `--as-of` shows them."

@@ -54,7 +54,7 @@ def _performance(connection: Connection, selection: Selection) -> Iterator[Row]:
 
 def _alerts(connection: Connection, selection: Selection) -> Iterator[Row]:
     for alert in evaluations.episodes(connection, selection):
-        name, scope, subject = alert.topic
+        name, scope, subject = alert.key
         yield (
             selection.model,
             scope.name,

@@ -176,15 +176,13 @@ class Store:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         with self.write() as connection:
             found = _stored_format(connection)  # another process may have migrated it while this one waited
-            log.log(
-                logging.INFO if found not in (None, FORMAT) else logging.DEBUG,
-                "store: migration to format %s starts",
-                FORMAT,
-            )
+            level = logging.DEBUG if found in (None, FORMAT) else logging.INFO
+            log.log(level, "store: migration to format %s starts", FORMAT)
             settings.attributes["connection"] = connection
             command.upgrade(settings, "head")
             if found == "0001":
                 add_alerts_to_old_scores(connection)
+        log.log(level, "store: migration to format %s is done", FORMAT)
 
 
 def _stored_format(connection: Connection) -> str | None:

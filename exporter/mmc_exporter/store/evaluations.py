@@ -9,10 +9,10 @@ import orjson
 from sqlalchemy import Connection, func, select
 
 from mmc_exporter import __version__
-from mmc_exporter.detectors.evaluation import Conditions, Evaluation
+from mmc_exporter.detectors.evaluation import DayConditions, Evaluation
 from mmc_exporter.domain.alerts import Alert
 from mmc_exporter.domain.scope import Scope
-from mmc_exporter.domain.signals import Figures, Rate, Signal, State, Topic
+from mmc_exporter.domain.signals import AlertKey, Figures, Rate, Signal, SignalState
 from mmc_exporter.store import revisions
 from mmc_exporter.store.revisions import Selection
 from mmc_exporter.store.schema import evaluations
@@ -25,9 +25,9 @@ def load(connection: Connection, selection: Selection) -> Iterator[Evaluation]:
         conditions, calibration_ids, signals, alerts, states = map(orjson.loads, parts)
         yield Evaluation(
             day=day,
-            conditions=Conditions(**conditions),
+            conditions=DayConditions(**conditions),
             calibration_ids={Scope.named(name): number for name, number in calibration_ids.items()},
-            signals={signal.topic: signal for signal in _signals_from(signals)},
+            signals={signal.key: signal for signal in _signals_from(signals)},
             alerts=tuple(map(_alert_from, alerts)),
             states=states,
         )
@@ -50,6 +50,18 @@ def episodes(connection: Connection, selection: Selection) -> list[Alert]:
     return [_alert_from(latest[key]) for key in sorted(latest)]
 
 
+def openings(connection: Connection, selection: Selection) -> list[tuple[Alert, datetime]]:
+    """Each alert that any revision of the selected days has opened, with when that was first known."""
+    query = select(evaluations.c.day, evaluations.c.alerts, evaluations.c.computed_at).where(
+        *selection.rows(evaluations)
+    )
+    first: dict[tuple, tuple[Alert, datetime]] = {}
+    for day, alerts, computed_at in connection.execute(query.order_by(evaluations.c.day, evaluations.c.revision)):
+        for alert in (_alert_from(stored) for stored in orjson.loads(alerts) if stored["opened"] == str(day)):
+            first.setdefault((alert.key, day), (alert, computed_at))
+    return list(first.values())
+
+
 def next_revision(connection: Connection, model: str, day: date) -> int:
     query = select(func.max(evaluations.c.revision)).where(evaluations.c.model == model, evaluations.c.day == day)
     return (connection.scalar(query) or 0) + 1
@@ -68,7 +80,7 @@ def evaluation_row(model: str, evaluation: Evaluation) -> dict[str, Any]:
     return {"model": model, "day": evaluation.day, **texts, "software_version": __version__}
 
 
-def _signals_json(signals: Mapping[Topic, Signal]) -> dict[str, Any]:
+def _signals_json(signals: Mapping[AlertKey, Signal]) -> dict[str, Any]:
     """Nested by alert, point of care and subject, since most of a day's hundreds of signals are a bare "clear"."""
     nested: dict[str, Any] = {}
     for (alert, scope, subject), signal in signals.items():
@@ -83,17 +95,17 @@ def _signals_from(nested: Mapping[str, Any]) -> Iterator[Signal]:
             scope = Scope.named(name)
             for subject, entry in by_subject.items():
                 state, figures = (entry, {}) if isinstance(entry, str) else entry
-                yield Signal(Topic(alert, scope, subject), State(state), _figures_from(figures))
+                yield Signal(AlertKey(alert, scope, subject), SignalState(state), _figures_from(figures))
 
 
 def _alert_json(alert: Alert) -> dict[str, Any]:
-    topic = {"alert": alert.topic.alert, "point_of_care": alert.topic.scope.name, "subject": alert.topic.subject}
-    return topic | {name: value for name, value in vars(alert).items() if name != "topic"}
+    key = {"alert": alert.key.alert, "point_of_care": alert.key.scope.name, "subject": alert.key.subject}
+    return key | {name: value for name, value in vars(alert).items() if name != "key"}
 
 
 def _alert_from(stored: Mapping[str, Any]) -> Alert:
     return Alert(
-        topic=Topic(stored["alert"], Scope.named(stored["point_of_care"]), stored["subject"]),
+        key=AlertKey(stored["alert"], Scope.named(stored["point_of_care"]), stored["subject"]),
         severity=stored["severity"],
         opened=date.fromisoformat(stored["opened"]),
         last_raised=date.fromisoformat(stored["last_raised"]),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import date, datetime
 
-from sqlalchemy import Connection, Select, Table, exists, select
+from sqlalchemy import ColumnElement, Connection, Select, Table, exists, select
 
 from mmc_exporter.domain.scope import Scope
 
@@ -20,18 +20,23 @@ class Selection:
     scope: Scope | None = None  # None is every scope
     as_of: datetime | None = None
 
-    def query(self, table: Table, names: Sequence[str]) -> Select:
-        """A query for these columns, oldest day first."""
-        key = [column.name for column in table.primary_key if column.name != "revision"]
-        later = table.alias()
-        newer = [*(later.c[name] == table.c[name] for name in key), later.c.revision > table.c.revision]
+    def rows(self, table: Table) -> list[ColumnElement[bool]]:
+        """The conditions that choose every revision of the selected rows."""
         wanted = [table.c.model == self.model, table.c.day.between(self.first or date.min, self.last or date.max)]
         if self.scope is not None:
             wanted.append(table.c.point_of_care == self.scope.name)
         if self.as_of:
-            newer.append(later.c.computed_at <= self.as_of)
             wanted.append(table.c.computed_at <= self.as_of)
-        query = select(*(table.c[name] for name in names)).where(*wanted, ~exists().where(*newer))
+        return wanted
+
+    def query(self, table: Table, names: Sequence[str]) -> Select:
+        """A query for these columns of the newest revisions, oldest day first."""
+        key = [column.name for column in table.primary_key if column.name != "revision"]
+        later = table.alias()
+        newer = [*(later.c[name] == table.c[name] for name in key), later.c.revision > table.c.revision]
+        if self.as_of:
+            newer.append(later.c.computed_at <= self.as_of)
+        query = select(*(table.c[name] for name in names)).where(*self.rows(table), ~exists().where(*newer))
         return query.order_by(*(table.c[name] for name in key))
 
 

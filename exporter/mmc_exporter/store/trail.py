@@ -100,7 +100,9 @@ def place(table: Table, row: Mapping[Any, Any]) -> str:
         return f"calibration {row['id']}"
     if table is evaluations:
         return f"alerts of {row['model']}, {row['day']}, revision {row['revision']}"
-    scope = row["point_of_care"] or "whole site"
+    name = row["point_of_care"]
+    # A point of care that is itself called "whole site" gets quotes, or two rows would share one seal.
+    scope = f'"{name}"' if name.strip('"') == "whole site" else name or "whole site"
     return f"{table.name} of {row['model']}, {scope}, {row['day']}, revision {row['revision']}"
 
 

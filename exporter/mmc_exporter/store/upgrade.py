@@ -14,17 +14,17 @@ import orjson
 from sqlalchemy import Connection, RowMapping, Table, select, union
 
 from mmc_exporter.detectors.answers import RESULTS_MISSING, RESULTS_STUCK
-from mmc_exporter.detectors.evaluation import Conditions, Evaluation
+from mmc_exporter.detectors.evaluation import DayConditions, Evaluation
 from mmc_exporter.detectors.gate.detector import REJECTIONS_HIGH
 from mmc_exporter.detectors.mmc_plus.detector import score_signals
-from mmc_exporter.detectors.monitor import alerts_after, open_topics
+from mmc_exporter.detectors.monitor import alerts_after, open_keys
 from mmc_exporter.detectors.performance.detector import auroc_signals
 from mmc_exporter.detectors.unreadable import UNREADABLE
 from mmc_exporter.detectors.versions import VERSION_CHANGED, finding_signals
 from mmc_exporter.detectors.volume import silence
 from mmc_exporter.domain.days import DAY
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
-from mmc_exporter.domain.signals import AlertKind, Rate, Signal, State, Topic
+from mmc_exporter.domain.signals import AlertKey, AlertKind, Rate, Signal, SignalState
 from mmc_exporter.store import calibrations, evaluations, schema, scores, trail
 from mmc_exporter.store.calibrations import Calibration
 from mmc_exporter.store.scores import Score
@@ -78,17 +78,17 @@ def _evaluation(
     scored = {score.scope: score for score in map(scores.score_from, rows)}
     checks = {Scope.named(row["point_of_care"]): orjson.loads(row["checks"]) for row in rows}
     calibration_ids = {scope: score.calibration_id for scope, score in scored.items()}
-    still_open, threshold = open_topics(yesterday, calibration_ids), scored[WHOLE_SITE].threshold
+    still_open, threshold = open_keys(yesterday, calibration_ids), scored[WHOLE_SITE].threshold
 
     found = list(score_signals(scored, threshold, still_open))
     for scope, score in scored.items():
         found += _checks_as_signals(score, checks[scope], calibrations.by_id(history, score.calibration_id), still_open)
     for measured in map(scores.performance_from, _rows_then(connection, schema.performance, model, day, event_id)):
         found += auroc_signals(measured.scope, measured.measures)
-    signals = {signal.topic: signal for signal in found}
+    signals = {signal.key: signal for signal in found}
     return Evaluation(
         day=day,
-        conditions=Conditions(
+        conditions=DayConditions(
             threshold=threshold, sketch_threshold=checks[WHOLE_SITE].get("gate", {}).get("set_by_hand")
         ),
         calibration_ids=calibration_ids,
@@ -98,15 +98,15 @@ def _evaluation(
 
 
 def _checks_as_signals(
-    score: Score, checks: Mapping[str, Any], calibration: Calibration, still_open: Collection[Topic]
+    score: Score, checks: Mapping[str, Any], calibration: Calibration, still_open: Collection[AlertKey]
 ) -> Iterator[Signal]:
     scope, usual = score.scope, calibration.scope(score.scope)
 
     def rate_signal(kind: AlertKind, rate: Mapping[str, Any] | None, **figures: Any) -> Signal:
         if rate is None:
-            return kind.signal(scope, State.UNKNOWN, "", **figures)
+            return kind.signal(scope, SignalState.UNKNOWN, "", **figures)
         recent, reference = Rate(rate["recent"], score.recent_images), Rate(rate["reference"], usual.images)
-        return kind.signal(scope, State.of(rate["high"]), "", recent=recent, reference=reference, **figures)
+        return kind.signal(scope, SignalState.of(rate["high"]), "", recent=recent, reference=reference, **figures)
 
     if calibration.settings.encoder is not None:
         yield rate_signal(UNREADABLE, checks.get("unreadable"))
@@ -115,8 +115,8 @@ def _checks_as_signals(
         yield rate_signal(REJECTIONS_HIGH, gate.get("rejections"), **figures)
     if scope.is_whole_site:
         yield rate_signal(RESULTS_MISSING, checks.get("results_missing"))
-        yield RESULTS_STUCK.signal(scope, State.of(checks.get("stuck")))
-        yield VERSION_CHANGED.signal(scope, State.of(checks.get("version_changed")))
+        yield RESULTS_STUCK.signal(scope, SignalState.of(checks.get("stuck")))
+        yield VERSION_CHANGED.signal(scope, SignalState.of(checks.get("version_changed")))
         yield from finding_signals(checks.get("new_findings", ()), still_open) if score.recent_images else ()
     elif usual.components:
         yield silence(scope, score.recent_images)

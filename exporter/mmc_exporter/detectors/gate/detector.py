@@ -56,7 +56,7 @@ class SketchGate(Detector):
         signals: list[Signal] = []
         for scope in day.scopes:
             if earlier := day.reusable(self, scope):
-                signals += filter(None, [earlier.signals.get(REJECTIONS_HIGH.topic(scope))])
+                signals += filter(None, [earlier.signals.get(REJECTIONS_HIGH.key(scope))])
             elif self._frozen:
                 signals.append(self._signal(day, scope, self._frozen))
         return Step(signals)

@@ -10,7 +10,7 @@ from mmc_exporter.detectors.mmc_plus.score import ScopeWindows, WindowScore, sco
 from mmc_exporter.detectors.reference import Reference, Runner
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import Scope
-from mmc_exporter.domain.signals import AlertKind, Signal, State, Topic
+from mmc_exporter.domain.signals import AlertKey, AlertKind, Signal, SignalState
 
 CLOSES_UNDER = 0.8  # of the threshold, so that a score that hovers there does not flap
 CONVINCING_WEEK = 0.4  # of the threshold. The outlook magnifies a thin week's noise, so that week must score this too
@@ -92,7 +92,7 @@ class MMCPlus(Detector):
     def fit(cls, reference: Reference) -> Self:
         return cls(reference)
 
-    def prepared(self, images: Mapping[Scope, Images], plans: Sequence[DayPlan], run: Runner) -> Self:
+    def prepare(self, images: Mapping[Scope, Images], plans: Sequence[DayPlan], run: Runner) -> Self:
         """Score every window that has changed. Together they keep all cores busy, and each warms the next."""
         scores: dict[tuple[Scope, int], WindowScore] = {}
         changed: dict[Scope, list[int]] = {}
@@ -119,50 +119,50 @@ class MMCPlus(Detector):
 
     def step(self, day: Day, state: None) -> Step:
         scores = {scope: self.scores[scope, day.ordinal] for scope in day.scopes}
-        return Step(list(score_signals(scores, day.conditions.threshold, day.open_topics)), measurements=scores)
+        return Step(list(score_signals(scores, day.conditions.threshold, day.open_keys)), measurements=scores)
 
 
 def score_signals(
-    scores: Mapping[Scope, WindowScore], threshold: float, open_topics: Collection[Topic]
+    scores: Mapping[Scope, WindowScore], threshold: float, open_keys: Collection[AlertKey]
 ) -> Iterator[Signal]:
     """All that one day's scores say."""
     for scope, score in scores.items():
         if not scope.is_whole_site:
-            yield UNCALIBRATED.signal(scope, State.of(score.status == "uncalibrated" and score.images > 0))
+            yield UNCALIBRATED.signal(scope, SignalState.of(score.status == "uncalibrated" and score.images > 0))
         if score.status != "uncalibrated":
-            yield _drift(scope, score, threshold, open_topics)
+            yield _drift(scope, score, threshold, open_keys)
             yield _outlook(scope, score, threshold)
             yield _unscored(scope, score)
             yield from _components(scope, score)
-    for topic in open_topics:
-        if topic.alert == UNCALIBRATED.name and topic.scope not in scores:
-            yield UNCALIBRATED.signal(topic.scope, State.CLEAR)  # it has no images left to watch
+    for key in open_keys:
+        if key.alert == UNCALIBRATED.name and key.scope not in scores:
+            yield UNCALIBRATED.signal(key.scope, SignalState.CLEAR)  # it has no images left to watch
 
 
-def _drift(scope: Scope, score: WindowScore, threshold: float, open_topics: Collection[Topic]) -> Signal:
+def _drift(scope: Scope, score: WindowScore, threshold: float, open_keys: Collection[AlertKey]) -> Signal:
     kind = drift_kind(scope)
     if score.mmc_plus is None:
-        return kind.signal(scope, State.UNKNOWN)
-    bar = CLOSES_UNDER * threshold if kind.topic(scope) in open_topics else threshold
-    return kind.signal(scope, State.of(score.mmc_plus >= bar), score=score.mmc_plus)
+        return kind.signal(scope, SignalState.UNKNOWN)
+    bar = CLOSES_UNDER * threshold if kind.key(scope) in open_keys else threshold
+    return kind.signal(scope, SignalState.of(score.mmc_plus >= bar), score=score.mmc_plus, threshold=threshold)
 
 
 def _outlook(scope: Scope, score: WindowScore, threshold: float) -> Signal:
     if score.outlook is None or score.week_score is None:
-        return OUTLOOK_HIGH.signal(scope, State.UNKNOWN)
+        return OUTLOOK_HIGH.signal(scope, SignalState.UNKNOWN)
     high = score.outlook >= threshold and score.week_score >= CONVINCING_WEEK * threshold
-    return OUTLOOK_HIGH.signal(scope, State.of(high), outlook=score.outlook)
+    return OUTLOOK_HIGH.signal(scope, SignalState.of(high), outlook=score.outlook, threshold=threshold)
 
 
 def _unscored(scope: Scope, score: WindowScore) -> Signal:
     """A scope that has neither a score nor new images is silent, which is another detector's to say."""
     if score.mmc_plus is None and not score.recent_images:
-        return WINDOW_UNSCORED.signal(scope, State.UNKNOWN)
-    return WINDOW_UNSCORED.signal(scope, State.of(score.mmc_plus is None))
+        return WINDOW_UNSCORED.signal(scope, SignalState.UNKNOWN)
+    return WINDOW_UNSCORED.signal(scope, SignalState.of(score.mmc_plus is None))
 
 
 def _components(scope: Scope, score: WindowScore) -> Iterator[Signal]:
     for entry in score.components:
-        yield COMPONENT_HAS_NO_VALUE.signal(scope, State.of(entry.score is None), entry.component)
+        yield COMPONENT_HAS_NO_VALUE.signal(scope, SignalState.of(entry.score is None), entry.component)
         if entry.score is not None:
-            yield COMPONENT_DRIFTED.signal(scope, State.of(entry.drifted), entry.component)
+            yield COMPONENT_DRIFTED.signal(scope, SignalState.of(entry.drifted), entry.component)

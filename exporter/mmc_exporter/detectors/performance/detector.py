@@ -9,7 +9,7 @@ from mmc_exporter.detectors.performance.measures import Bands, Measure, measure_
 from mmc_exporter.detectors.reference import Reference
 from mmc_exporter.domain.outputs import Output
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
-from mmc_exporter.domain.signals import AlertKind, Signal, State
+from mmc_exporter.domain.signals import AlertKind, Signal, SignalState
 
 _AVERAGES_IN_WORDS = {"macro": "the mean of the findings", "micro": "all findings pooled"}
 
@@ -41,9 +41,10 @@ class Performance(Detector):
     def step(self, day: Day, state: None) -> Step:
         measured = {scope: measure_window(day.windows[scope], self._bands(scope)) for scope in day.scopes}
         signals = [signal for scope, measures in measured.items() for signal in auroc_signals(scope, measures)]
-        if self._bands(WHOLE_SITE).ranges and not any(signal.topic.scope.is_whole_site for signal in signals):
-            # The reference had labels, and this window has too few.
-            signals.append(PERFORMANCE_LOW.signal(WHOLE_SITE, State.UNKNOWN, "micro"))
+        has_labels = self._bands(WHOLE_SITE).ranges or any(m.measure == "auroc" for m in measured[WHOLE_SITE])
+        if has_labels and not any(signal.key.scope.is_whole_site for signal in signals):
+            # Either the reference or this window has too few of them.
+            signals.append(PERFORMANCE_LOW.signal(WHOLE_SITE, SignalState.UNKNOWN, "micro"))
         return Step(signals, measurements=measured)
 
     def _bands(self, scope: Scope) -> Bands:
@@ -56,4 +57,4 @@ def auroc_signals(scope: Scope, measures: Iterable[Measure]) -> Iterator[Signal]
     for measure in measures:
         if measure.measure == "auroc" and measure.band_lower is not None:
             auroc = measure.value if measure.low else None
-            yield PERFORMANCE_LOW.signal(scope, State.of(measure.low), measure.finding, auroc=auroc)
+            yield PERFORMANCE_LOW.signal(scope, SignalState.of(measure.low), measure.finding, auroc=auroc)

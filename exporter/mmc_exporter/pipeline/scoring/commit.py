@@ -18,7 +18,7 @@ from mmc_exporter.detectors.performance.detector import Performance
 from mmc_exporter.domain.alerts import Alert
 from mmc_exporter.domain.columns import POINT_OF_CARE
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
-from mmc_exporter.domain.signals import Topic
+from mmc_exporter.domain.signals import AlertKey
 from mmc_exporter.pipeline.job import Job
 from mmc_exporter.pipeline.scoring.plan import PlannedDays
 from mmc_exporter.store import evaluations, image_verdicts, schema, scores, trail
@@ -76,7 +76,7 @@ def _new_scores(model: str, planned: PlannedDays, evaluation: Evaluation) -> Ite
     day = evaluation.day
     for scope, calibration_id in evaluation.calibration_ids.items():
         old = planned.scores.get((day, scope))
-        drift = [alert for alert in evaluation.alerts if alert.topic == drift_kind(scope).topic(scope)]
+        drift = [alert for alert in evaluation.alerts if alert.key == drift_kind(scope).key(scope)]
         since = next((alert.opened for alert in drift if not alert.closed), None)
         judged: dict[str, Any] = {
             "threshold": evaluation.conditions.threshold,
@@ -127,9 +127,9 @@ def _drift_events(planned: PlannedDays, new_scores: list[Score]) -> Iterator[tup
 def _alert_events(earlier: Evaluation | None, evaluation: Evaluation) -> Iterator[tuple[trail.Kind, dict[str, Any]]]:
     """The same for every other alert. A person may have been paged by one that late rows have since undone."""
     before, now = _opened_or_closed(earlier), _opened_or_closed(evaluation)
-    for topic in sorted(before.keys() | now.keys()):
-        alert, old = now.get(topic), before.get(topic)
-        details = {"alert": topic.alert, "point_of_care": topic.scope.name, "subject": topic.subject}
+    for key in sorted(before.keys() | now.keys()):
+        alert, old = now.get(key), before.get(key)
+        details = {"alert": key.alert, "point_of_care": key.scope.name, "subject": key.subject}
         if alert is None:
             yield "alert_revised", details
         elif old is None or alert.closed_because != old.closed_because:
@@ -140,11 +140,11 @@ def _alert_events(earlier: Evaluation | None, evaluation: Evaluation) -> Iterato
             )
 
 
-def _opened_or_closed(evaluation: Evaluation | None) -> dict[Topic, Alert]:
+def _opened_or_closed(evaluation: Evaluation | None) -> dict[AlertKey, Alert]:
     if evaluation is None:
         return {}
     on_this_day = (alert for alert in evaluation.alerts if evaluation.day in (alert.opened, alert.closed))
-    return {alert.topic: alert for alert in on_this_day if alert.topic.alert not in DRIFT_ALERTS}
+    return {alert.key: alert for alert in on_this_day if alert.key.alert not in DRIFT_ALERTS}
 
 
 def _new_image_verdicts(planned: PlannedDays, evaluated: Evaluated) -> Iterator[ImageVerdict]:

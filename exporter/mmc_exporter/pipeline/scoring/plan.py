@@ -9,7 +9,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from mmc_exporter.detectors.detector import DayPlan
-from mmc_exporter.detectors.evaluation import Conditions, Evaluation
+from mmc_exporter.detectors.evaluation import DayConditions, Evaluation
 from mmc_exporter.detectors.mmc_plus.detector import MMCPlus
 from mmc_exporter.detectors.monitor import scopes_of
 from mmc_exporter.detectors.registry import DETECTORS
@@ -148,17 +148,16 @@ class Planner:
         earlier = replace(earlier, measurements={MMCPlus.name: scored})
         return DayPlan(date=day, scopes=scopes, conditions=conditions, earlier=earlier, unchanged=unchanged)
 
-    def _conditions(self, day: date, earlier: Evaluation | None) -> Conditions:
-        """Edited thresholds, and the last read, apply from the published day on. Earlier days keep their own."""
+    def _conditions(self, day: date, earlier: Evaluation | None) -> DayConditions:
+        """Edited thresholds apply from the published day on, and earlier days keep their own."""
         if earlier and day < (self.state.scored_through or date.min):
             return earlier.conditions
+        # Dropped rows belong to no day, so they count on the day of their read. That there were none holds for all.
+        dropped = self.state.dropped_share
+        if day != self.state.stored_through:
+            dropped = earlier.conditions.dropped_share if earlier else 0.0 if dropped == 0 else None
         model = self._job.model
-        read_before = earlier and day < (self._last_evaluated or date.min)
-        return Conditions(
-            threshold=model.threshold,
-            sketch_threshold=model.sketch_threshold,
-            dropped_share=earlier.conditions.dropped_share if earlier and read_before else self.state.dropped_share,
-        )
+        return DayConditions(threshold=model.threshold, sketch_threshold=model.sketch_threshold, dropped_share=dropped)
 
     def _with_embeddings(self, connection: Connection, planned: PlannedDays) -> PlannedDays:
         """Add the embeddings, and the similarities that the gate has already worked out for them."""

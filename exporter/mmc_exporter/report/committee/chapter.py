@@ -107,7 +107,7 @@ def read_chapter(connection: Connection, period: Selection, due: date) -> Chapte
 
     episodes = evaluations.episodes(connection, replace(period, first=site.first, last=site.last))
     alerts = worst_first(alert for alert in episodes if alert.closed != site.first)
-    drifts = [alert for alert in alerts if alert.topic.alert in DRIFT_ALERTS]
+    drifts = [alert for alert in alerts if alert.key.alert in DRIFT_ALERTS]
     peak = at_peak(WHOLE_SITE)
     top = max(score.upper or 0 for line in lines.values() for score in line.scores)
     used = {score.calibration_id for line in lines.values() for score in line.scores}
@@ -123,7 +123,7 @@ def read_chapter(connection: Connection, period: Selection, due: date) -> Chapte
         },
         final={scope: from_scores(end, score) for scope, score in end.scores.items()},
         peak=peak,
-        drifts=[DriftEpisode(alert, at_peak(alert.topic.scope, alert.opened, alert.closed)) for alert in drifts],
+        drifts=[DriftEpisode(alert, at_peak(alert.key.scope, alert.opened, alert.closed)) for alert in drifts],
         other_alerts=[(alert, alert_notice([alert])) for alert in alerts if alert not in drifts],
         findings=accuracy.findings(
             site, scores.load_performance(connection, replace(period, scope=WHOLE_SITE)), history

@@ -9,11 +9,12 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection
 
+from mmc_exporter.detectors.mmc_plus.detector import DRIFT_ALERTS
 from mmc_exporter.domain.alerts import Alert
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
-from mmc_exporter.domain.signals import Topic
 from mmc_exporter.explain.timeline import Timeline
-from mmc_exporter.store import trail
+from mmc_exporter.store import evaluations, trail
+from mmc_exporter.store.revisions import Selection
 from mmc_exporter.store.trail import Event
 
 _CROSSINGS: tuple[trail.Kind, ...] = ("drift_opened", "drift_closed")
@@ -36,7 +37,9 @@ class Entry:
 @dataclass(frozen=True, kw_only=True)
 class Record:
     crossings: Sequence[Crossing]
-    withdrawn: Sequence[Event]  # the openings of other alerts, which later revisions of their days have undone
+    withdrawn: Sequence[
+        tuple[Alert, datetime]
+    ]  # other alerts that later revisions have undone, and when each was raised
     entries: Sequence[Entry]
     passes: int
     failed_passes: int
@@ -59,7 +62,7 @@ def read_record(
 ) -> Record:
     """The period's crossings, and all that was done or decided since it began: a review comes after its days."""
     first, last = lines[WHOLE_SITE].first, lines[WHOLE_SITE].last
-    kinds: list[trail.Kind] = [*_CROSSINGS, "alert_opened", "rescored", "pass", "note", "config", "pruned"]
+    kinds: list[trail.Kind] = [*_CROSSINGS, "rescored", "pass", "note", "config", "pruned"]
     events = list(trail.read(connection, model, kinds, as_of))
     dated = [e for e in events if "day" in e.details and first <= date.fromisoformat(e.details["day"]) <= last]
     since = {event.id for event in events if event.recorded_at.astimezone(zone).date() >= first}
@@ -67,7 +70,7 @@ def read_record(
     crossings = [_crossing(event, lines) for event in dated if event.kind in _CROSSINGS]
     return Record(
         crossings=sorted(crossings, key=lambda crossing: (crossing.event.details["day"], crossing.event.id)),
-        withdrawn=[event for event in dated if event.kind == "alert_opened" and not _stands(event, episodes)],
+        withdrawn=list(_withdrawn(connection, Selection(model, first, last, as_of=as_of), episodes)),
         entries=sorted((entry for entry in _entries(events) if entry.event in since), key=lambda entry: entry.event),
         passes=len(passes),
         failed_passes=sum(bool(event.details["error"]) for event in passes),
@@ -75,11 +78,15 @@ def read_record(
     )
 
 
-def _stands(opening: Event, episodes: Sequence[Alert]) -> bool:
-    """Whether the alert is still known to have been open on the day on which this event opened it."""
-    facts, day = opening.details, date.fromisoformat(opening.details["day"])
-    topic = Topic(facts["alert"], Scope.named(facts["point_of_care"]), facts["subject"])
-    return any(alert.topic == topic and alert.opened <= day < (alert.closed or date.max) for alert in episodes)
+def _withdrawn(
+    connection: Connection, period: Selection, episodes: Sequence[Alert]
+) -> Iterator[tuple[Alert, datetime]]:
+    """The alerts other than drift that once opened on a day on which they are no longer known to have been open."""
+    for alert, known_at in evaluations.openings(connection, period):
+        same = (other for other in episodes if other.key == alert.key)
+        stands = any(other.opened <= alert.opened < (other.closed or date.max) for other in same)
+        if not stands and alert.key.alert not in DRIFT_ALERTS:
+            yield alert, known_at
 
 
 def _crossing(event: Event, lines: Mapping[Scope, Timeline]) -> Crossing:

@@ -35,7 +35,7 @@ def _days(alert: Alert) -> str:
 
 def _drift(chapter: Chapter) -> Iterator[str]:
     scores, peak = chapter.site.scores, chapter.peak
-    if whole_site := [drift.alert for drift in chapter.drifts if drift.alert.topic.scope.is_whole_site]:
+    if whole_site := [drift.alert for drift in chapter.drifts if drift.alert.key.scope.is_whole_site]:
         days = sum(score.drift_active for score in scores)
         since = whole_site[0].opened
         yield f"Yes. The whole site was in drift on {days:,} of {_some(len(scores), 'day')}, from {since}."
@@ -78,8 +78,8 @@ def _accuracy(chapter: Chapter) -> Iterator[str]:
         yield "Across the whole site, accuracy (AUROC) was never clearly under its normal range, for any finding."
     else:
         yield "Unknown. Accuracy (AUROC) was measured, but the reference has too few labels to say what is normal."
-    low_topics = (alert.topic for alert, _ in chapter.other_alerts if alert.topic.alert == PERFORMANCE_LOW.name)
-    if places := sorted({topic.scope.name for topic in low_topics if not topic.scope.is_whole_site}):
+    low_keys = (alert.key for alert, _ in chapter.other_alerts if alert.key.alert == PERFORMANCE_LOW.name)
+    if places := sorted({key.scope.name for key in low_keys if not key.scope.is_whole_site}):
         yield f"Some findings were clearly low in {listed(places)}."
     mean = next((finding for finding in chapter.findings if finding.name == "macro"), None)
     if mean and mean.under.days and mean.over.days:
@@ -110,7 +110,7 @@ def _working(chapter: Chapter) -> Iterator[str]:
     if faults:
         yield "No."
     for alert, notice in faults:
-        place = "" if alert.topic.scope.is_whole_site else f" in {alert.topic.scope}"
+        place = "" if alert.key.scope.is_whole_site else f" in {alert.key.scope}"
         yield f"{notice.label}{place}, {_days(alert)}."
     if not faults and "predictions" in chapter.groups:
         yield "Yes. It was never found stuck or silent."

@@ -6,7 +6,7 @@ from datetime import datetime
 from mmc_exporter.detectors.evaluation import Evaluation
 from mmc_exporter.detectors.registry import ALERT_KINDS
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
-from mmc_exporter.domain.signals import AlertKind, Rate, Signal, State
+from mmc_exporter.domain.signals import AlertKind, Rate, Signal, SignalState
 from mmc_exporter.domain.verdict import VerdictLevel
 from mmc_exporter.serve.metrics.metric import Labels, Metric, Sample, scope_labels
 from mmc_exporter.serve.snapshot import Snapshot
@@ -16,9 +16,9 @@ VERDICT = Metric("mmc_verdict", "1 for the verdict on the model, and 0 for each 
 
 
 def open_samples(model: str, evaluation: Evaluation) -> Iterator[Sample]:
-    for topic, alert in evaluation.open_alerts.items():
-        subject = ALERT_KINDS[topic.alert].subject_labels(topic.subject)
-        yield OPEN, {**scope_labels(model, topic.scope), "alert": topic.alert, "severity": alert.severity, **subject}, 1
+    for key, alert in evaluation.open_alerts.items():
+        subject = ALERT_KINDS[key.alert].subject_labels(key.subject)
+        yield OPEN, {**scope_labels(model, key.scope), "alert": key.alert, "severity": alert.severity, **subject}, 1
 
 
 def verdict_samples(snapshot: Snapshot, now: datetime) -> Iterator[Sample]:
@@ -31,9 +31,9 @@ def verdict_samples(snapshot: Snapshot, now: datetime) -> Iterator[Sample]:
 def flag(evaluation: Evaluation, kind: AlertKind, scope: Scope = WHOLE_SITE, subject: str = "") -> bool | None:
     """An alert as a yes-or-no metric: yes while it is open or raised, and no series while nothing can be measured."""
     signal = evaluation.signal(kind, scope, subject)
-    if signal.topic in evaluation.open_alerts or signal.state is State.RAISED:
+    if signal.key in evaluation.open_alerts or signal.state is SignalState.RAISED:
         return True
-    return False if signal.state is State.CLEAR or "recent" in signal.figures else None
+    return False if signal.state is SignalState.CLEAR or "recent" in signal.figures else None
 
 
 def flag_samples(metric: Metric, model: str, evaluation: Evaluation, kind: AlertKind, **more: str) -> Iterator[Sample]:

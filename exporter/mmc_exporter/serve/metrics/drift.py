@@ -34,7 +34,7 @@ def samples(status: DayStatus) -> Iterator[Sample]:
     yield WINDOW_END, model, day_end(status.day, zone).timestamp()
     yield from flag_samples(OUTLOOK_HIGH, status.model, status.evaluation, detector.OUTLOOK_HIGH)
     for scope, score in status.scores.items():
-        labels, drift = labels_of(score), status.evaluation.open_alerts.get(detector.drift_kind(scope).topic(scope))
+        labels, drift = labels_of(score), status.evaluation.open_alerts.get(detector.drift_kind(scope).key(scope))
         yield MMC_PLUS, labels, score.mmc_plus
         yield LOWER, labels, score.lower
         yield UPPER, labels, score.upper

@@ -41,10 +41,10 @@ def samples(status: DayStatus) -> Iterator[Sample]:
     yield from flag_samples(UNREADABLE_HIGH, status.model, evaluation, unreadable.UNREADABLE)
     for scope, score in status.scores.items():
         labels = labels_of(score)
-        if signal := evaluation.signals.get(unreadable.UNREADABLE.topic(scope)):
+        if signal := evaluation.signals.get(unreadable.UNREADABLE.key(scope)):
             yield UNREADABLE, labels, tallies[scope, "unreadable"]
             yield from rate_samples(UNREADABLE_RATIO, USUALLY_UNREADABLE, labels, signal)
-        if signal := evaluation.signals.get(REJECTIONS_HIGH.topic(scope)):
+        if signal := evaluation.signals.get(REJECTIONS_HIGH.key(scope)):
             yield JUDGED, labels, tallies[scope, "rejected"] + tallies[scope, "accepted"]
             yield REJECTED, labels, tallies[scope, "rejected"]
             yield from rate_samples(REJECTED_RATIO, USUALLY_REJECTED, labels, signal)
