@@ -78,6 +78,20 @@ def test_it_learns_and_writes_an_encoder_that_separates_the_classes(folder, base
     assert lying < -1 and upright > 1
 
 
+def test_the_encoder_learns_the_classes_and_not_only_its_head(folder, base, tmp_path):
+    run(folder, base, tmp_path / "model")
+    rng, names = np.random.default_rng(1), [f"{number}.png" for number in range(40)]
+    for number, name in enumerate(names):
+        Image.fromarray(stripes(number < 20, rng)).save(tmp_path / name)
+
+    def distance_between_classes(encoder):
+        files = read_files(ImagesConfig(root=tmp_path, encoder=str(encoder)), names, {}, embed=True)
+        upright, lying = np.split(np.stack([file.embedding for file in files]), 2)
+        return np.linalg.norm(upright.mean(axis=0) - lying.mean(axis=0))
+
+    assert distance_between_classes(tmp_path / "model") > 2 * distance_between_classes(base)
+
+
 def test_only_the_last_blocks_change_and_the_seed_settles_the_result(folder, base, tmp_path):
     for name, seed in ("a", 1), ("b", 1), ("c", 2):
         run(folder, base, tmp_path / name, "--blocks", 1, "--epochs", 1, "--seed", seed)
