@@ -173,7 +173,7 @@ def _starting_at(blocks: torch.nn.ModuleList, trainable: int, state: torch.Tenso
 
 
 def _linear_probe(features: torch.Tensor, truth: torch.Tensor, training: Rows, validation: Rows) -> torch.Tensor:
-    """The logits of a logistic regression on the frozen embeddings: the baseline for fine-tuning.
+    """The logits of a logistic regression on the frozen embeddings, which fine-tuning is compared with.
 
     Its penalty is chosen on the validation set, so that the comparison is fair.
     """

@@ -37,9 +37,7 @@ class Entry:
 @dataclass(frozen=True, kw_only=True)
 class Record:
     crossings: Sequence[Crossing]
-    withdrawn: Sequence[
-        tuple[Alert, datetime]
-    ]  # other alerts that later revisions have undone, and when each was raised
+    withdrawn: Sequence[tuple[Alert, datetime]]  # alerts that later revisions undid, and when each was raised
     entries: Sequence[Entry]
     passes: int
     failed_passes: int
