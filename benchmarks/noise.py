@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from benchmarks.noise_kinds import Measures, baseline, embed
+from benchmarks.noise_kinds import Measures, embed, gate_for
 from mmc_exporter.encoders import selection, vision_model
 from mmc_exporter.inputs.pixels import pictures
 
@@ -52,7 +52,7 @@ class Study:
         self.side, self.variant = side, variant
         clean = self.embeddings("clean", 0, len(paths))
         orders = [np.random.default_rng(seed).permutation(len(paths)) for seed in range(1, SPLITS + 1)]
-        self.splits = [(baseline(clean[order[:LIBRARY]], seed), order[LIBRARY:]) for seed, order in enumerate(orders)]
+        self.splits = [(gate_for(clean[order[:LIBRARY]], seed), order[LIBRARY:]) for seed, order in enumerate(orders)]
 
     def embeddings(self, fault: str, strength: float, count: int) -> np.ndarray:
         label = f"nih {count} {self.side} {self.variant}"

@@ -60,7 +60,7 @@ class Measures:
     accepted_cosine: float
 
 
-def baseline(library: np.ndarray, seed: int) -> Callable[[np.ndarray], Measures]:
+def gate_for(library: np.ndarray, seed: int) -> Callable[[np.ndarray], Measures]:
     """Build a gate, with the library spread over 60 days. Returns a function that measures a window against it."""
     count = len(library)
     gate, held_out = build_gate(library, np.arange(count) % 60, np.arange(count, dtype=np.uint64), seed)

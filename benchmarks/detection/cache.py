@@ -34,7 +34,8 @@ class Cache:
 
 
 def _key(task: DistanceTask) -> str:
-    digest = sha256(repr((task.component, task.windows, task.salt, task.draws, task.cap)).encode())
+    compared = task.component.compared_as, task.component.deviation
+    digest = sha256(repr((compared, task.windows, task.salt, task.draws, task.cap)).encode())
     for column in (task.reference, task.images):
         digest.update(column.keys.tobytes() + column.days.tobytes() + column.values.tobytes())
     return digest.hexdigest()

@@ -66,8 +66,8 @@ def test_the_original_mmcs_statistics_are_scipys():
 
 
 @pytest.mark.full
-def test_twenty_site_years_and_fifty_incidents_meet_the_targets(tmp_path):
-    study = Study(Cache(tmp_path / "results.db"))
+def test_twenty_site_years_and_fifty_incidents_meet_the_targets(backups):
+    study = Study(Cache(backups / "detection.db"))
     for hospital in DEVELOPMENT:
         study.add_hospital(hospital)
     print(tables.targets(study), tables.details(study), sep="\n")

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from benchmarks import noise_kinds
-from benchmarks.finetune import fine_tune
+from benchmarks.finetune import FROZEN, class_share, fine_tune
 from benchmarks.noise import ENCODER, TARGETS, Study, radiographs
-from benchmarks.noise_kinds import baseline, embed
+from benchmarks.noise_kinds import embed, gate_for
 
 
 @pytest.fixture(autouse=True)
@@ -17,7 +17,7 @@ def no_earlier_embeddings(monkeypatch, tmp_path):
 def test_a_small_library_rejects_turned_and_speckled_radiographs_and_accepts_clean_ones(shared_data):
     paths = sorted((shared_data / "nih-images").iterdir())
     paths = [paths[i] for i in np.random.default_rng(0).permutation(len(paths))]
-    measure = baseline(embed(ENCODER, "library", radiographs(paths[:100])), seed=0)
+    measure = gate_for(embed(ENCODER, "library", radiographs(paths[:100])), seed=0)
     clean, turned, speckled = (
         measure(embed(ENCODER, "new", radiographs(paths[100:112]), *fault))
         for fault in [("clean", 0), ("turned", 90), ("speckle", 0.05)]
@@ -34,5 +34,8 @@ def test_over_20_splits_the_gate_rejects_4_percent_of_clean_images_at_most_and_9
 
 
 @pytest.mark.full
-def test_fine_tuning_on_breastmnist_beats_the_auroc_of_resnet_18(shared_data, tmp_path):
-    assert fine_tune(shared_data, tmp_path / "model")["tuned"]["auroc"] > 0.901
+def test_fine_tuning_on_breastmnist_parts_the_classes_and_beats_the_auroc_of_resnet_18(shared_data, tmp_path):
+    report = fine_tune(shared_data, tmp_path / "model")
+    # The frozen encoder reaches that AUROC too, so only the embeddings show that anything was learnt.
+    assert class_share(shared_data, str(tmp_path / "model")) > 2 * class_share(shared_data, FROZEN)
+    assert report["tuned"]["auroc"] > 0.901
