@@ -47,7 +47,8 @@ def made_files() -> dict[Path, str]:
         for path in sorted((ROOT / "alerting/rules").glob("*.yml"))
     ]
     return {
-        ROOT / "alerting/web/mmc-runbooks.html": PAGE.format(body=body),
+        ROOT / "alerting/web/mmc-runbooks.html": PAGE.format(body=body),  # Prometheus serves this one
+        ROOT / "exporter/mmc_exporter/serve/pages/runbooks.html": PAGE.format(body=body),  # and the exporter this
         ROOT / "deploy/kubernetes/prometheus-rule.yml": "---\n".join(objects),
     }
 

@@ -1,5 +1,6 @@
 """When a change began: the stored scores say in which weeks, and the images of those weeks on which day."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Literal
@@ -39,20 +40,27 @@ def find_onset(
     component: Component,
     compared: tuple[Images, Images] | None,
     *,
+    same_reference: Collection[int],
     window_from: date,
     only_last_week: bool,
     pruned_before: date,
     as_of: datetime | None,
 ) -> Onset | None:
-    """When a component that has moved in this score began to. `compared` are the reference and the window."""
+    """When a component that has moved in this score began to.
+
+    `compared` are the reference and the window. `same_reference` are the calibrations that have this score's reference,
+    which are several after `calibrate --restore`.
+    """
     selection = Selection(score.model, last=score.day, scope=score.scope, as_of=as_of)
-    history = scores.component_history(connection, selection, component.name, score.calibration_id)
+    history = scores.component_history(connection, selection, component.name, same_reference)
     if not history:
         return None
     days = np.array([day.toordinal() for day, _, _ in history])
     z, outlook = np.array([row[1:] for row in history], float).T
     anchor, span = date.fromordinal(onset.first_loud_day(days, z)), score.day - window_from
-    first = anchor - max(span + 2 * DAY, WEEK_DAYS * DAY)
+    # The day before it, unless another reference was in force then or there was no score. It may have begun meanwhile.
+    quiet = max((day for day, _, _ in history if day < anchor), default=anchor - DAY)
+    first = quiet - max(span + DAY, (WEEK_DAYS - 1) * DAY)
     last = min(score.day, anchor + max(span // 2, WEEK_DAYS * DAY))
 
     if compared and first >= pruned_before:
@@ -63,6 +71,8 @@ def find_onset(
             which, likenesses = likeness.of(rows)
             start = onset.from_images(rows.days[which], likenesses, float(likeness.of(reference)[1].mean()))
             return _onset(start, rows.days[which], "images")
+    if anchor - quiet > WEEK_DAYS * DAY:
+        return Onset(anchor, None, anchor, "scores")  # the outlook's climb was never scored
     near = (days >= first.toordinal()) & (days <= last.toordinal()) & np.isfinite(outlook)
     return _onset(onset.from_outlooks(days[near], outlook[near]), days[near], "scores")
 

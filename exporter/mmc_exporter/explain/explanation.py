@@ -141,6 +141,7 @@ def explain(connection: Connection, status: DayStatus, score: Score, as_of: date
         _clearest(status, score, found),
         calibration.scope(score.scope).component(leading.component),
         compared,
+        same_reference=[other.id for other in status.history if other.origin_id == calibration.origin_id],
         window_from=found.window_from,
         only_last_week=leading.recent,
         pruned_before=pruned_before,

@@ -1,22 +1,25 @@
 """One scope's scores over a period, with the days on which its calibration or the model's version changed."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import cached_property
 from itertools import pairwise
 
 from sqlalchemy import Connection
 
-from mmc_exporter.domain.days import DAY, WEEK_DAYS
+from mmc_exporter.domain.days import DAY, WEEK_DAYS, window_start
 from mmc_exporter.domain.images import MIN_SHOWN_IMAGES
 from mmc_exporter.domain.scope import Scope
 from mmc_exporter.domain.values import category_key
+from mmc_exporter.explain.image_gaps import ImageGap, find_gaps
 from mmc_exporter.explain.small_counts import OTHER
 from mmc_exporter.store import calibrations, scores, windows
 from mmc_exporter.store.calibrations import Calibration
 from mmc_exporter.store.revisions import Selection
 from mmc_exporter.store.scores import Score
+
+GAP_LOOKBACK = 366 * DAY
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Timeline:
     scores: Sequence[Score]  # without their components
     references: Sequence[tuple[date, date]] = ()  # the parts of them that lie in the period
     marks: Sequence[Mark] = ()
+    gaps: Sequence[ImageGap] = ()
 
     @cached_property
     def days(self) -> list[date]:
@@ -52,6 +56,8 @@ def timelines(
     by_scope: dict[Scope, list[Score]] = {}
     for score in found:
         by_scope.setdefault(score.scope, []).append(score)
+    # From further back, for a gap that was already open on the first day.
+    week_images = scores.week_images(connection, replace(selection, first=found[0].day - GAP_LOOKBACK)) if found else {}
     lines = {}
     for scope, own in sorted(by_scope.items()):
         first, last = found[0].day, found[-1].day
@@ -63,8 +69,20 @@ def timelines(
         ]
         marks.sort(key=lambda mark: mark.day)
         references = [(start, end) for start, end in periods if start <= end]
-        lines[scope] = Timeline(first=first, last=last, scores=own, references=references, marks=marks)
+        gaps = [gap for gap in find_gaps(own, week_images[scope]) if (gap.resumed or date.max) > first]
+        lines[scope] = Timeline(first=first, last=last, scores=own, references=references, marks=marks, gaps=gaps)
     return lines
+
+
+def carried_on(connection: Connection, lines: Mapping[Scope, Timeline], until: date) -> dict[Scope, Timeline]:
+    """Timelines whose scores have stopped, drawn on to the day that should be scored by now, with that gap labelled."""
+    final = next(iter(lines.values())).scores[-1]
+    week = windows.load(connection, final.model, window_start(final.day, WEEK_DAYS), final.day).images
+    longer = {}
+    for scope, line in lines.items():
+        gaps = [*line.gaps, *(ImageGap(date.fromordinal(day)) for day in week.of_scope(scope).days[-1:].tolist())]
+        longer[scope] = replace(line, last=until, gaps=gaps)
+    return longer
 
 
 def _recalibration_marks(own: Sequence[Score], history: Sequence[Calibration]) -> Iterator[Mark]:

@@ -11,6 +11,7 @@ from itertools import groupby
 
 from mmc_exporter.detectors.mmc_plus.components import Group
 from mmc_exporter.domain.days import DAY
+from mmc_exporter.explain.image_gaps import ImageGap
 from mmc_exporter.explain.timeline import Mark, Timeline
 from mmc_exporter.store.scores import Score
 
@@ -37,6 +38,7 @@ class Chart:
     legend: Sequence[tuple[str, str]]  # style and name
     marks: Sequence[tuple[float, Mark]] = ()
     spans: Sequence[tuple[float, float]] = ()  # left and width
+    gaps: Sequence[tuple[float, float, ImageGap]] = ()  # left, width and which
     links: Sequence[tuple[float, float, str, str]] = ()  # left, width, address and tip
     cursor: float | None = None
 
@@ -92,11 +94,16 @@ def drift_chart(
         label = f"Drift score from {timeline.first} to {timeline.last}, highest on {peak.day} at {peak.mmc_plus:.1f}."
     chart = over_time(label, timeline.days, lines, include=(0, *include), timeline=timeline)
     spans = [(x(first.toordinal()), x(last.toordinal())) for first, last in timeline.references]
+    gaps = [
+        (x(max(gap.last_image, timeline.first).toordinal()), x((gap.resumed or timeline.last).toordinal()), gap)
+        for gap in timeline.gaps
+    ]
     width = 100 / max(1, (timeline.last - timeline.first).days)
     return replace(
         chart,
         legend=[*reversed(chart.legend), *([("span", "Reference period")] if spans else [])],
         spans=[(left, round(right - left, 2)) for left, right in spans],
+        gaps=[(left, round(right - left, 2), gap) for left, right, gap in gaps],
         links=[
             (round(x(s.day.toordinal()) - width / 2, 2), round(width, 2), link(s.day), _tooltip(s))
             for s in timeline.scores

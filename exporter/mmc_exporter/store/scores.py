@@ -1,12 +1,12 @@
 """Scores and performance, by scope and day. A recomputed day gets a new revision beside the old."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from datetime import UTC, date, datetime
 from typing import Any, Literal
 
 import orjson
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from mmc_exporter import __version__
 from mmc_exporter.detectors.mmc_plus.score import ComponentScore, WindowScore
@@ -79,16 +79,29 @@ def score_row(score: Score) -> dict[str, Any]:
 
 
 def component_history(
-    connection: Connection, selection: Selection, component: str, calibration_id: int
+    connection: Connection, selection: Selection, component: str, calibration_ids: Collection[int]
 ) -> list[tuple[date, float, float | None]]:
-    """One component's day, z and outlook, on the days that one calibration gave it a value."""
-    query = selection.query(scores, ["day", "components"]).where(scores.c.calibration_id == calibration_id)
+    """One component's day, z and outlook, on the days that these calibrations gave it a value.
+
+    That includes a day which a backdated calibration has since rescored.
+    """
+    query = select(scores.c.day, scores.c.components).where(*selection.rows(scores))
+    query = query.where(scores.c.calibration_id.in_(calibration_ids)).order_by(scores.c.day, scores.c.revision)
+    newest = {row.day: row.components for row in connection.execute(query)}
     return [
         (day, entry["score"], entry.get("outlook"))
-        for day, entries in connection.execute(query)
+        for day, entries in newest.items()
         for entry in orjson.loads(entries)
         if entry["component"] == component and "score" in entry
     ]
+
+
+def week_images(connection: Connection, selection: Selection) -> dict[Scope, dict[date, int]]:
+    """For each scope and scored day, oldest first, the number of images in the week up to it."""
+    found: dict[Scope, dict[date, int]] = {}
+    for name, day, checks in connection.execute(selection.query(scores, ["point_of_care", "day", "checks"])):
+        found.setdefault(Scope.named(name), {})[day] = orjson.loads(checks).get("recent_images", 0)
+    return found
 
 
 def last_day(connection: Connection, model: str, as_of: datetime | None = None) -> date | None:

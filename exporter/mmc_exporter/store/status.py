@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from mmc_exporter.config import Config, ModelConfig
 from mmc_exporter.detectors.evaluation import Evaluation
+from mmc_exporter.detectors.mmc_plus.detector import drift_kind
 from mmc_exporter.domain.days import last_ended_day
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.errors import ExporterError
@@ -17,6 +18,7 @@ from mmc_exporter.store import calibrations, evaluations, image_verdicts, models
 from mmc_exporter.store.calibrations import Calibration, in_force
 from mmc_exporter.store.image_verdicts import Tallies
 from mmc_exporter.store.models import ModelState
+from mmc_exporter.store.restored import with_first_openings
 from mmc_exporter.store.revisions import Selection
 from mmc_exporter.store.scores import Measures, Score
 
@@ -116,6 +118,10 @@ def _day_status(
     evaluation = evaluations.of_day(connection, day.model, day.first, day.as_of)
     if not found or evaluation is None:
         return None
+    evaluation = with_first_openings(connection, evaluation, history)
+    for scope, score in found.items():
+        if drift := evaluation.open_alerts.get(drift_kind(scope).key(scope)):
+            found[scope] = replace(score, drift_since=drift.opened)
     return DayStatus(
         model=day.model,
         day=evaluation.day,
