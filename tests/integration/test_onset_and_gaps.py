@@ -58,7 +58,7 @@ def test_a_gap_is_dated_by_its_last_image_and_not_by_its_last_score(tmp_path):
 
     site = SmallSite(tmp_path, list(filter(sent, make_rows(130))), draws=3).catch_up()
     ward = Scope.named("Ward")
-    assert site.scores("Ward")[90] is not None
+    assert site.scores("Ward")[88] is not None
     with site.store.read() as connection:
 
         def lines(first=None, last=None):
