@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from mmc_exporter.config import Config, ImagesConfig, ModelConfig, SourceConfig, load_config
+from mmc_exporter.config import Config, ImagesConfig, ModelConfig, OutputConfig, SourceConfig, load_config
 from mmc_exporter.config.cron import cron_trigger
 from mmc_exporter.errors import ExporterError
 
@@ -46,7 +46,8 @@ def test_the_manuals_example_loads_with_its_defaults(load, tmp_path):
 
 
 def test_the_manual_names_every_key():
-    keys = [key for section in (Config, ModelConfig, SourceConfig, ImagesConfig) for key in section.model_fields]
+    sections = (Config, ModelConfig, SourceConfig, OutputConfig, ImagesConfig)
+    keys = [key for section in sections for key in section.model_fields]
     assert [key for key in keys if f"| `{key}` |" not in MANUAL] == []
 
 
@@ -69,6 +70,11 @@ def test_fields_and_findings_are_named_as_columns_are(load):
     assert model.watched_fields["grid_ratio"].kind == "number"
     assert "exam_code" not in model.watched_fields
     assert model.operating_points == {"pleural_effusion": 0.4}
+
+
+def test_an_output_can_be_given_a_range(load):
+    model = load(GOOD + "    outputs: {pred_Cancer: {type: score, range: [0, 100]}, ich: {type: score}}").models["cxr"]
+    assert model.output_ranges == {"cancer": (0, 100)}
 
 
 def test_models_can_share_settings(load):
@@ -122,6 +128,10 @@ def test_no_text_form_shows_a_secret(load):
         (GOOD + "    threshold: hunter2", "line 8: models.cxr.threshold: expected"),
         (GOOD + "    threshold: nan", "line 8: models.cxr.threshold: expected"),
         (GOOD + "    window_days: 0", "greater than or equal to 1"),
+        (GOOD + "    outputs: {ich: {range: [100, 0]}}", "outputs.ich: a range has its lowest answer first"),
+        (GOOD + "    outputs: {ich: {range: 100}}", "outputs.ich.range: expected the lowest and the highest"),
+        (GOOD + "    outputs: {ich: {range: [0, hunter2]}}", "line 8: models.cxr.outputs.ich.range"),
+        (GOOD + "    outputs: {ich: {type: mask}}", "outputs.ich.type: expected a value that is 'score'"),
         (GOOD + "    fields: {grid: text}", "'category', 'number' or 'ignore'"),
         (GOOD + "    fields: {ImageID: category}", "is reserved"),
         (GOOD + "    fields: {appearance: number}", "is reserved"),

@@ -1,6 +1,23 @@
 """`mmc.yml`: its settings, and how it is read."""
 
 from mmc_exporter.config.database_url import DatabaseUrl
-from mmc_exporter.config.settings import Config, ImagesConfig, ModelConfig, Period, SourceConfig, load_config
+from mmc_exporter.config.settings import (
+    Config,
+    ImagesConfig,
+    ModelConfig,
+    OutputConfig,
+    Period,
+    SourceConfig,
+    load_config,
+)
 
-__all__ = ["Config", "DatabaseUrl", "ImagesConfig", "ModelConfig", "Period", "SourceConfig", "load_config"]
+__all__ = [
+    "Config",
+    "DatabaseUrl",
+    "ImagesConfig",
+    "ModelConfig",
+    "OutputConfig",
+    "Period",
+    "SourceConfig",
+    "load_config",
+]

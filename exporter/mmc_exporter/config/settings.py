@@ -132,6 +132,28 @@ class ImagesConfig(Section):
         return urlsplit(encoder)._replace(query="", fragment="").geturl() if "://" in encoder else encoder
 
 
+class OutputConfig(Section):
+    """What one of the model's outputs is."""
+
+    place = "an output"
+
+    type: Literal["score"] = "score"
+    range: list[float] | None = None
+
+    @field_validator("range", mode="before")
+    @classmethod
+    def _has_two_ends(cls, ends: Any) -> Any:
+        if not isinstance(ends, list | tuple) or len(ends) != 2:
+            raise ValueError("expected the lowest and the highest answer, such as [0, 100]")
+        return ends
+
+    @model_validator(mode="after")
+    def _rises(self) -> Self:
+        if self.range and self.range[0] >= self.range[1]:
+            raise ValueError("a range has its lowest answer first, such as [0, 100]")
+        return self
+
+
 class ModelConfig(Section):
     place = "a model"
 
@@ -143,6 +165,7 @@ class ModelConfig(Section):
     seed: int = Field(0, ge=0, lt=2**31)
     result_delay_hours: float = Field(0.0, ge=0, le=24 * 90)
     lookback_days: int = Field(45, ge=0, le=3660)
+    outputs: dict[str, OutputConfig] = Field({})
     operating_points: dict[str, float] = Field({})
     fields: dict[str, Literal["category", "number", "ignore"]] = Field({})
     images: ImagesConfig | None = None
@@ -154,11 +177,16 @@ class ModelConfig(Section):
         kinds = {**kinds_of(STANDARD_FIELDS), **self.fields}
         return {name: field_named(name, kind) for name, kind in kinds.items() if kind != "ignore"}
 
-    @field_validator("operating_points")
+    @property
+    def output_ranges(self) -> dict[str, tuple[float, float]]:
+        """The lowest and highest answer of each finding that `outputs` gives a range."""
+        return {name: (output.range[0], output.range[1]) for name, output in self.outputs.items() if output.range}
+
+    @field_validator("outputs", "operating_points")
     @classmethod
-    def _normalise_finding_names(cls, points: dict[str, float]) -> dict[str, float]:
-        named = {normal_name(name).removeprefix(PREDICTION_PREFIX): point for name, point in points.items()}
-        if len(named) < len(points):
+    def _normalise_finding_names(cls, entries: dict[str, Any]) -> dict[str, Any]:
+        named = {normal_name(name).removeprefix(PREDICTION_PREFIX): entry for name, entry in entries.items()}
+        if len(named) < len(entries):
             raise ValueError("one finding is given twice, in two spellings")
         return named
 

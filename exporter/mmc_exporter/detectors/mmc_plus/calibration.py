@@ -45,6 +45,7 @@ class Method:
     window_days: int = 30
     draws: int = 20
     seed: int = 0
+    output_ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # those that the config declares
 
     def task(
         self,
