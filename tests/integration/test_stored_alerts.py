@@ -116,7 +116,9 @@ def test_drift_that_ends_by_an_edited_threshold_is_not_called_recovered(tmp_path
 def test_accuracy_that_the_reference_has_no_labels_to_judge_is_not_called_fine(tmp_path):
     site = SmallSite(tmp_path, during(make_rows(90), range(70), label_effusion=None), draws=1).catch_up()
     said = site.command("explain", "--day", day(89))
-    assert said.startswith("m: not watched. It cannot be said whether the model is as accurate as it was.")
+    assert said.startswith(
+        "m: not watched. It cannot be said whether the model is as accurate as it was, because there"
+    )
 
 
 def test_a_point_of_care_called_whole_site_does_not_break_the_audit(tmp_path):

@@ -1,6 +1,6 @@
 """`explain`."""
 
-from datetime import UTC, date, datetime
+from datetime import date
 
 import click
 
@@ -16,28 +16,23 @@ from mmc_exporter.errors import ExporterError
 @with_site
 def explain(site: Site, day: date | None, point_of_care: str, in_json: bool, as_of: str | None) -> None:
     """Say what changed, where and since when."""
-    from mmc_exporter.domain.days import last_ended_day
     from mmc_exporter.domain.scope import Scope
     from mmc_exporter.explain import explanation
-    from mmc_exporter.explain.verdict import verdict_on
+    from mmc_exporter.explain.verdict import stored_verdict
     from mmc_exporter.report.explanation_text import as_json, as_text
-    from mmc_exporter.store import models
     from mmc_exporter.store.status import require_day
 
     moment, found, failures = site.moment(as_of), [], []
     with site.store().read() as connection:
-        for model, settings in site.config.models.items():
+        for model in site.config.models:
             try:
                 status = require_day(connection, model, day, moment)
                 score = explanation.find_score(status, Scope.named(point_of_care))
             except ExporterError as error:
                 failures.append(str(error))
                 continue
-            due = day or last_ended_day(moment or datetime.now(UTC), site.config.timezone, settings.result_delay_hours)
-            failing = not (day or moment) and models.load(connection, model).error is not None
-            found.append(
-                (verdict_on(status, due, failing=failing), explanation.explain(connection, status, score, moment))
-            )
+            verdict = stored_verdict(connection, site.config, model, day, moment)
+            found.append((verdict, explanation.explain(connection, status, score, moment)))
     if not found:
         raise ExporterError(" ".join(failures))
     # A model that is still collecting, or lacks this point of care, must not hide the others.

@@ -23,6 +23,7 @@ RESULTS_MISSING = AlertKind(
     figures_text=RATES_TEXT,
     advice="Check that the model is running and receives images. Tell the radiologists not to wait for it.",
     question="the model is answering",
+    unknown_because="too few of its answers reach the monitor",
     json_name="results_missing",
 )
 RESULTS_STUCK = AlertKind(
@@ -31,7 +32,8 @@ RESULTS_STUCK = AlertKind(
     label="Stuck",
     text="The model gives the same answer for image after image.",
     advice="Tell the radiologists not to rely on the model, and call its vendor.",
-    question="its answers still vary",
+    question="the model's answers still vary",
+    unknown_because="too few of its answers reach the monitor",
     json_name="stuck",
 )
 

@@ -91,6 +91,7 @@ class Monitor:
             calibration_ids=calibration_ids,
             signals=signals,
             alerts=alerts_after(yesterday, plan.date, signals, calibration_ids),
+            unknown_since=unknown_since(yesterday, plan.date, signals),
             states={name: state for name, state in states.items() if state is not None},
             measurements={name: step.measurements for name, step in steps.items()},
         )
@@ -123,6 +124,14 @@ def alerts_after(
     return advance(
         yesterday.open_alerts.values(), signals, day, ALERT_KINDS, yesterday.recalibrated_by(calibration_ids)
     )
+
+
+def unknown_since(yesterday: Evaluation | None, day: date, signals: Mapping[AlertKey, Signal]) -> dict[str, date]:
+    """Each kind of alert whose signals for the whole site are all unknown, with the day on which that began."""
+    site = [signal for key, signal in signals.items() if key.scope.is_whole_site]
+    known = {signal.key.alert for signal in site if signal.state is not SignalState.UNKNOWN}
+    before = yesterday.unknown_since if yesterday else {}
+    return {signal.key.alert: before.get(signal.key.alert, day) for signal in site if signal.key.alert not in known}
 
 
 def scopes_of(window: Images, calibrated: Collection[Scope], yesterday: Iterable[Scope] = ()) -> set[Scope]:

@@ -70,6 +70,7 @@ class AlertKind:
     advice: str = ""
     # If the whole site has only unknown signals of a kind with a question, the verdict is "not watched".
     question: str = ""  # it follows "It cannot be said whether"
+    unknown_because: str = "there are too few images"
     json_name: str = ""  # its `kind` in `explain --json`, if that is not its name
     subject_title: Callable[[str], str] = str
     subject_labels: Callable[[str], Mapping[str, str]] = _subject_label  # the subject as labels of a metric

@@ -2,39 +2,65 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import UTC, date, datetime
 
-from mmc_exporter.detectors.evaluation import Evaluation
+from sqlalchemy import Connection
+
+from mmc_exporter.config import Config
+from mmc_exporter.detectors.evaluation import DETECTOR_FAILED, Evaluation
 from mmc_exporter.detectors.registry import ALERT_KINDS
 from mmc_exporter.domain.alerts import Alert
-from mmc_exporter.domain.days import DAY
-from mmc_exporter.domain.signals import SignalState
-from mmc_exporter.domain.verdict import Verdict, VerdictLevel
-from mmc_exporter.explain.notices import worst_first
-from mmc_exporter.store.status import DayStatus
+from mmc_exporter.domain.days import DAY, last_ended_day
+from mmc_exporter.domain.signals import AlertKind
+from mmc_exporter.domain.verdict import Gap, Verdict, VerdictLevel
+from mmc_exporter.explain.notices import alert_notice, listed, worst_first
+from mmc_exporter.store import evaluations, models
+from mmc_exporter.store.status import model_status
 
 STALE_DAYS = 2  # a day behind is ordinary, between midnight and the morning's pass
+MOST_NAMED_ALERTS = 2  # beside the worst
+
+_READ_THE_LOG = "Read the monitor's last error, in its log or on its page."
+_CHECK_THE_FEED = "Check that the mirror still receives new images, and that the monitor runs."
+_EXPLAIN = "`mmc-exporter explain` says what changed."
 
 
-def verdict_on(status: DayStatus | None, due: date | None = None, *, failing: bool = False) -> Verdict:
-    """The worst of all that is known on a scored day.
+def stored_verdict(
+    connection: Connection, config: Config, model: str, day: date | None = None, as_of: datetime | None = None
+) -> Verdict:
+    """The verdict at the end of a day, by default the present, from what was known at `as_of`."""
+    due = last_ended_day(as_of or datetime.now(UTC), config.timezone, config.models[model].result_delay_hours)
+    if day is None and as_of is None:
+        failing = models.load(connection, model).error is not None
+        return verdict_on(model_status(connection, config, model).evaluation, due, failing=failing)
+    last = evaluations.last_day(connection, model, day + DAY if day and day < date.max else date.max, as_of)
+    return verdict_on(evaluations.of_day(connection, model, last, as_of), min(due, day or due))
 
-    For a verdict on the present, `due` is the day that should be scored by now, and `failing` says that the monitor's
-    last try did not succeed.
+
+def verdict_on(evaluation: Evaluation | None, due: date | None = None, *, failing: bool = False) -> Verdict:
+    """The worst of all that is known on an evaluated day.
+
+    For a verdict on the present, `due` is the day that should be evaluated by now, and `failing` says that the
+    monitor's last try did not succeed.
     """
-    if status is None:
-        return Verdict(level=VerdictLevel.NOT_WATCHED, reason="No day has been scored yet.")
-    alerts = worst_first(status.evaluation.open_alerts.values())
-    stale = failing or is_stale(status.day, due)
-    unchecked = f"Nothing after {status.day} has been checked."
+    if evaluation is None:
+        action = _READ_THE_LOG if failing else "`mmc-exporter check` says whether the source has what is needed."
+        return Verdict(level=VerdictLevel.NOT_WATCHED, reason="No day has been scored yet.", action=action)
+    alerts = worst_first(evaluation.open_alerts.values())
+    outdated = list(_outdated(evaluation.day, due, failing))
+    blind = [*outdated, *_blind_spots(evaluation, alerts)]
+    gaps = (*(gap for verdict in blind for gap in verdict.gaps), *_never_watched(evaluation))
     if alerts and alerts[0].severity == "critical":
         verdict = _of_alerts(VerdictLevel.NEEDS_ACTION, alerts)
-        return replace(verdict, reason=f"{verdict.reason} {unchecked}") if stale else verdict
-    warned = _of_alerts(VerdictLevel.WORTH_A_LOOK, alerts) if alerts else None
-    if gap := unchecked if stale else _what_is_unknown(status.evaluation):
-        reason = f"{gap} Also: {warned.reason}" if warned else gap
-        return Verdict(level=VerdictLevel.NOT_WATCHED, reason=reason, since=status.day + DAY if stale else None)
-    return warned or Verdict(level=VerdictLevel.FINE, reason=f"No alert was open on {status.day}.")
+        return replace(verdict, reason=" ".join(one.reason for one in (verdict, *outdated)), gaps=gaps)
+    warned = [_of_alerts(VerdictLevel.WORTH_A_LOOK, alerts)] if alerts else []
+    if blind:
+        # Of old scores, the first thing to say is that they are old.
+        reason = " ".join(one.reason for one in (outdated if outdated and evaluation.calibration_ids else blind))
+        also = f" Also: {warned[0].reason}" if warned and evaluation.calibration_ids else ""
+        return replace(blind[0] if evaluation.calibration_ids else blind[-1], reason=reason + also, gaps=gaps)
+    fine = Verdict(level=VerdictLevel.FINE, reason=f"No alert was open on {evaluation.day}.")
+    return replace(warned[0] if warned else fine, gaps=gaps)
 
 
 def is_stale(scored: date, due: date | None) -> bool:
@@ -42,30 +68,73 @@ def is_stale(scored: date, due: date | None) -> bool:
 
 
 def _of_alerts(level: VerdictLevel, alerts: Sequence[Alert]) -> Verdict:
-    worst, others = alerts[0], len(alerts) - 1
+    worst = alerts[0]
     kind, scope, subject = ALERT_KINDS[worst.key.alert], worst.key.scope, worst.key.subject
     what = f"{kind.label} ({kind.subject_title(subject)})" if subject else kind.label
-    reason = f"{what} {'across' if scope.is_whole_site else 'in'} {scope}, since {worst.opened}."
+    reason = f"{what} {_place(worst)}, since {worst.opened}."
+    others = list(dict.fromkeys(f"{ALERT_KINDS[a.key.alert].label.lower()} {_place(a)}" for a in alerts))[1:]
     if others:
-        reason += f" {others} more {'alert is' if others == 1 else 'alerts are'} open."
-    return Verdict(level=level, reason=reason, scope=scope, since=worst.opened)
+        more = [f"{len(others) - MOST_NAMED_ALERTS} more"] if len(others) > MOST_NAMED_ALERTS else []
+        reason += f" Also open: {listed([*others[:MOST_NAMED_ALERTS], *more])}."
+    action = kind.advice or _EXPLAIN
+    return Verdict(level=level, reason=reason, action=action, alert=kind.name, scope=scope, since=worst.opened)
 
 
-def _what_is_unknown(evaluation: Evaluation) -> str | None:
-    if evaluation.failures:
-        return "A part of the monitor has failed."
-    questions = list(_unanswered(evaluation))
-    return f"It cannot be said whether {', nor whether '.join(questions)}." if questions else None
+def _place(alert: Alert) -> str:
+    return f"{'across' if alert.key.scope.is_whole_site else 'in'} {alert.key.scope}"
 
 
-def _unanswered(evaluation: Evaluation) -> Iterator[str]:
-    """The question of each kind of alert whose signals for the whole site are all unknown."""
-    states: dict[str, set[SignalState]] = {}
-    for key, signal in evaluation.signals.items():
-        if key.scope.is_whole_site:
-            states.setdefault(key.alert, set()).add(signal.state)
-    return (
-        kind.question
-        for name, kind in ALERT_KINDS.items()
-        if kind.question and states.get(name) == {SignalState.UNKNOWN}
+def _not_watched(gap: Gap, action: str, alert: str | None = None, reason: str = "") -> Verdict:
+    return Verdict(
+        level=VerdictLevel.NOT_WATCHED,
+        reason=reason or str(gap),
+        action=action,
+        alert=alert,
+        since=gap.since,
+        gaps=(gap,),
     )
+
+
+def _outdated(day: date, due: date | None, failing: bool) -> Iterator[Verdict]:
+    gap, reason = Gap("New images are not checked.", day + DAY), f"Nothing after {day} has been checked."
+    if failing:
+        yield _not_watched(gap, _READ_THE_LOG, "MMCPassesFailing", reason)
+    elif is_stale(day, due):
+        yield _not_watched(gap, _CHECK_THE_FEED, "MMCScoresStale", reason)
+
+
+def _blind_spots(evaluation: Evaluation, alerts: Sequence[Alert]) -> Iterator[Verdict]:
+    """What matters, and could not be judged on this day."""
+    if not evaluation.calibration_ids:
+        yield _collecting(alerts)
+        return
+    if evaluation.failures:
+        since = min(alert.opened for alert in alerts if alert.key.alert == DETECTOR_FAILED.name)
+        yield _not_watched(
+            Gap("A part of the monitor has failed.", since), DETECTOR_FAILED.advice, DETECTOR_FAILED.name
+        )
+    for kind in ALERT_KINDS.values():
+        is_open = any(alert.key.alert == kind.name and alert.key.scope.is_whole_site for alert in alerts)
+        if kind.question and kind.name in evaluation.unknown_since and not (is_open and kind.severity == "critical"):
+            action = f"Find out why {kind.unknown_because}. `mmc-exporter check` shows what the source brings."
+            yield _not_watched(Gap(_cannot_be_said(kind), evaluation.unknown_since[kind.name]), action)
+
+
+def _collecting(alerts: Sequence[Alert]) -> Verdict:
+    gap = Gap("The reference is still being collected, so there is no score yet.")
+    if not alerts:
+        return _not_watched(gap, "Nothing, until the reference is complete.")
+    notices = [alert_notice([alert]) for alert in alerts]
+    reason = " ".join([gap.text, *(notice.text for notice in notices)])
+    return replace(_not_watched(gap, notices[0].advice, notices[0].alert, reason), since=notices[0].since)
+
+
+def _never_watched(evaluation: Evaluation) -> Iterator[Gap]:
+    """The questions that this site has never had the data for, such as accuracy where there are no labels."""
+    if evaluation.calibration_ids and not evaluation.failures:
+        asked = {key.alert for key in evaluation.signals}
+        yield from (Gap(_cannot_be_said(k)) for k in ALERT_KINDS.values() if k.question and k.name not in asked)
+
+
+def _cannot_be_said(kind: AlertKind) -> str:
+    return f"It cannot be said whether {kind.question}, because {kind.unknown_because}."

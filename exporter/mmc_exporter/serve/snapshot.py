@@ -33,7 +33,7 @@ class Snapshot:
 
     def verdict(self, model: ModelStatus, now: datetime) -> Verdict:
         failing = model.state.error is not None or self.store_up is False
-        return verdict_on(model.latest, model.last_ended_day(now), failing=failing)
+        return verdict_on(model.evaluation, model.last_ended_day(now), failing=failing)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from mmc_exporter.store.revisions import Selection
 from mmc_exporter.store.schema import evaluations
 
 _PARTS = ("conditions", "calibration_ids", "signals", "alerts", "states")
+_UNKNOWN_SINCE = "unknown since"  # its key among the states
 
 
 def load(connection: Connection, selection: Selection) -> Iterator[Evaluation]:
@@ -29,6 +30,7 @@ def load(connection: Connection, selection: Selection) -> Iterator[Evaluation]:
             calibration_ids={Scope.named(name): number for name, number in calibration_ids.items()},
             signals={signal.key: signal for signal in _signals_from(signals)},
             alerts=tuple(map(_alert_from, alerts)),
+            unknown_since={kind: date.fromisoformat(since) for kind, since in states.pop(_UNKNOWN_SINCE, {}).items()},
             states=states,
         )
 
@@ -74,7 +76,7 @@ def evaluation_row(model: str, evaluation: Evaluation) -> dict[str, Any]:
         "calibration_ids": {scope.name: number for scope, number in evaluation.calibration_ids.items()},
         "signals": _signals_json(evaluation.signals),
         "alerts": list(map(_alert_json, evaluation.alerts)),
-        "states": evaluation.states,
+        "states": {**evaluation.states, _UNKNOWN_SINCE: evaluation.unknown_since},
     }
     texts = {name: orjson.dumps(part, option=orjson.OPT_SORT_KEYS).decode() for name, part in parts.items()}
     return {"model": model, "day": evaluation.day, **texts, "software_version": __version__}

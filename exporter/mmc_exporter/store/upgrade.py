@@ -17,7 +17,7 @@ from mmc_exporter.detectors.answers import RESULTS_MISSING, RESULTS_STUCK
 from mmc_exporter.detectors.evaluation import DayConditions, Evaluation
 from mmc_exporter.detectors.gate.detector import REJECTIONS_HIGH
 from mmc_exporter.detectors.mmc_plus.detector import score_signals
-from mmc_exporter.detectors.monitor import alerts_after, open_keys
+from mmc_exporter.detectors.monitor import alerts_after, open_keys, unknown_since
 from mmc_exporter.detectors.performance.detector import auroc_signals
 from mmc_exporter.detectors.unreadable import UNREADABLE
 from mmc_exporter.detectors.versions import VERSION_CHANGED, finding_signals
@@ -94,6 +94,7 @@ def _evaluation(
         calibration_ids=calibration_ids,
         signals=signals,
         alerts=alerts_after(yesterday, day, signals, calibration_ids),
+        unknown_since=unknown_since(yesterday, day, signals),
     )
 
 

@@ -23,6 +23,7 @@ REJECTIONS_HIGH = AlertKind(
     figures_text=RATES_TEXT,
     advice="Have a radiographer look at the images that `mmc-exporter export images` lists as rejected.",
     question="the images look as usual",
+    unknown_because="too few pictures or embeddings reach the monitor",
     json_name="rejections",
 )
 

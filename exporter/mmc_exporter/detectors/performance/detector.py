@@ -21,6 +21,7 @@ PERFORMANCE_LOW = AlertKind(
     figures_text="{auroc:.2f}",
     advice="Tell the model's clinical owner that its accuracy is low.",
     question="the model is as accurate as it was",
+    unknown_because="there are too few labels",
     json_name="auroc_low",
     subject_title=lambda finding: _AVERAGES_IN_WORDS.get(finding) or Output(finding=finding).title.lower(),
     subject_labels=lambda finding: {"finding": finding},
@@ -38,14 +39,17 @@ class Performance(Detector):
     def fit(cls, reference: Reference) -> Self:
         return cls(reference)
 
-    def step(self, day: Day, state: None) -> Step:
+    def step(self, day: Day, state: bool | None) -> Step:
+        """`state` says that there have been labels, so that to lose them again never makes the model look fine."""
         measured = {scope: measure_window(day.windows[scope], self._bands(scope)) for scope in day.scopes}
         signals = [signal for scope, measures in measured.items() for signal in auroc_signals(scope, measures)]
-        has_labels = self._bands(WHOLE_SITE).ranges or any(m.measure == "auroc" for m in measured[WHOLE_SITE])
-        if has_labels and not any(signal.key.scope.is_whole_site for signal in signals):
+        has_labels = any(measure.measure == "auroc" for measure in measured[WHOLE_SITE])
+        if (has_labels or state or self._bands(WHOLE_SITE).ranges) and not any(
+            signal.key.scope.is_whole_site for signal in signals
+        ):
             # Either the reference or this window has too few of them.
-            signals.append(PERFORMANCE_LOW.signal(WHOLE_SITE, SignalState.UNKNOWN, "micro"))
-        return Step(signals, measurements=measured)
+            return Step([*signals, PERFORMANCE_LOW.signal(WHOLE_SITE, SignalState.UNKNOWN, "micro")], True, measured)
+        return Step(signals, state, measured)
 
     def _bands(self, scope: Scope) -> Bands:
         """A point of care that the reference lacks is measured like the whole site, but has no normal range."""

@@ -114,7 +114,7 @@ def read_chapter(connection: Connection, period: Selection, due: date) -> Chapte
     failing = period.last is None and as_of is None and models.load(connection, model).error is not None
     return Chapter(
         model=model,
-        verdict=verdict_on(end, due, failing=failing),
+        verdict=verdict_on(end.evaluation, due, failing=failing),
         site=site,
         chart=drift_chart(site),
         groups=group_charts(site, GROUPS),

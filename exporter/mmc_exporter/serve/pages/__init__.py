@@ -109,9 +109,9 @@ class Pages:
         key = head, model.name, scope, day or latest, latest
         view = self._views.get(key) or self._maker.submit(self._make, store, *key).result()
         if view.status.day < latest:
-            panel = replace(panel, verdict=verdict_on(view.status))
+            panel = replace(panel, verdict=verdict_on(view.status.evaluation))
         elif model.latest is None:  # the first scoring has got this far
-            panel = replace(panel, verdict=verdict_on(view.status, model.last_ended_day(datetime.now(UTC))))
+            panel = replace(panel, verdict=verdict_on(view.status.evaluation, model.last_ended_day(datetime.now(UTC))))
         return replace(panel, view=view, latest=latest)
 
     def _make(self, store: Store, head: Head, model: str, scope: Scope, day: date, latest: date) -> View:
