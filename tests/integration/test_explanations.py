@@ -231,7 +231,7 @@ def test_a_model_that_is_collecting_stands_beside_one_that_is_scored(site):
     assert "Reading the images from the source" in text_of(get(site, model="young"))
     assert catch_up(site.config, "young").error is None
     text = text_of(get(site))
-    assert re.search(r"edema .*In drift since.* young .*Collecting the reference.* brought 480 images", text)
+    assert re.search(r"edema .*In drift since.* young .*Collecting the reference.* brought about 480 images", text)
     run = site.run("explain")
     assert run.stdout.startswith("edema")
     assert "young has no scores yet" in run.stderr

@@ -102,7 +102,7 @@ def test_numbers_and_gaps_are_put_in_words():
     reference, now = images(kvp=[110, 120] * 50), images(kvp=[90, 100, np.nan, np.nan] * 25)
     assert words(kvp, reference, now) == "mean 115 → 95"
     gaps = Component(name="missing_fields", group="metadata", kind="category", parts=(kvp,))
-    assert words(gaps, reference, now) == "kvp missing on 0% → 50%"
+    assert words(gaps, reference, now) == "kvp missing on 0% → over 40%"
 
 
 def test_a_change_is_dated_even_if_it_has_ended():

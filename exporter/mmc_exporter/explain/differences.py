@@ -55,8 +55,9 @@ def differences(component: Component, reference: Images, now: Images) -> tuple[D
             for at in np.argsort(-moved)[:MOST_NAMED]
         )
     if component.usual is not None:
-        odd = [share_of(values[:, 0] != component.usual[0]) or Share(0) for values in (before, after)]
-        return (Difference(f"values other than {figure(component.usual[0])} on", odd[0], odd[1]),)
+        odd_before, odd_now = (share_of(values[:, 0] != component.usual[0]) for values in (before, after))
+        name = f"values other than {figure(component.usual[0])} on"
+        return (Difference(name, odd_before, odd_now),) if odd_before and odd_now else ()
     found = [Difference("mean", _four_digits(before.mean()), _four_digits(after.mean()))]
     if abs(after.std() - before.std()) > abs(after.mean() - before.mean()) / 2:
         found.append(Difference("spread (standard deviation)", _four_digits(before.std()), _four_digits(after.std())))
@@ -75,7 +76,7 @@ def category_differences(name: str, reference: Images, now: Images) -> tuple[Dif
     return tuple(
         Difference(value, before[value], after[value], new=not counts[0][value] and value not in (OTHER, NO_VALUE))
         for value in list(chosen)[:MOST_NAMED]
-        if before[value] != after[value] and abs(gain[value]) >= abs(gain[largest[0]]) / 10
+        if before[value].differs_from(after[value]) and abs(gain[value]) >= abs(gain[largest[0]]) / 10
     )
 
 
@@ -92,7 +93,7 @@ def _missing_field_differences(component: Component, reference: Images, now: Ima
     found = []
     for part in component.parts:
         before, after = (share_of(~present(part, images)) for images in (reference, now))
-        if before and after and before != after:
+        if before and after and before.differs_from(after):
             name = {"predictions": "the model's result", "appearance": "the image or its embedding"}.get(part.name)
             found.append(Difference(f"{name or part.name} missing on", before, after))
     moved = {difference: abs(_as_number(difference.now) - _as_number(difference.reference)) for difference in found}

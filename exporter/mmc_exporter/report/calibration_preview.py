@@ -14,6 +14,7 @@ from mmc_exporter.domain.signals import SignalState
 from mmc_exporter.explain.differences import differences, version_differences
 from mmc_exporter.explain.notices import worst_first
 from mmc_exporter.explain.ranking import MOVED_SCORE
+from mmc_exporter.explain.small_counts import count
 from mmc_exporter.report.event_text import summary
 from mmc_exporter.store import calibrations, evaluations, points_of_care, scores, trail, windows
 from mmc_exporter.store.calibrations import Calibration, all_in_force, in_force
@@ -31,7 +32,8 @@ def preview_new_reference(
     history = calibrations.require(connection, model)
     current = in_force(history, scope, date.max)
     period = windows.load(connection, model, first, last).images.of_scope(scope)
-    yield f"{model}, {scope.name or 'whole site'}: a new reference of {first} to {last} ({len(period):,} stored images)"
+    stored = f"{count(len(period))} stored images"
+    yield f"{model}, {scope.name or 'whole site'}: a new reference of {first} to {last} ({stored})"
     yield f"in place of {_named(current)}."
     length = current.settings.method.window_days
     if problem := volume_problem(period.days, first.toordinal(), last.toordinal(), length):

@@ -10,9 +10,11 @@ from mmc_exporter.domain.images import MIN_SHOWN_IMAGES
 from mmc_exporter.domain.verdict import Verdict
 from mmc_exporter.explain.explanation import Explanation
 from mmc_exporter.explain.ranking import RankedComponent
+from mmc_exporter.explain.small_counts import Share, count, rounded_count
 
 WIDTH = 110
 MOST_DESCRIBED = 8
+LEAST_SHOWN_EFFECT = 0.2  # a smaller effect size can be that of a few images, and would tell how many
 
 
 def as_json(explained: Sequence[tuple[Verdict, Explanation]]) -> str:
@@ -21,7 +23,7 @@ def as_json(explained: Sequence[tuple[Verdict, Explanation]]) -> str:
     for verdict, found in explained:
         components = [_component_json(component) for component in found.components]
         more = {"verdict": _with_scope_named(verdict), "components": components, "next_steps": found.next_steps}
-        objects.append(_with_scope_named(found) | more)
+        objects.append(_with_scope_named(found) | more | {"images": found.images and rounded_count(found.images)})
     return json.dumps(objects, indent=2, ensure_ascii=False, default=str)
 
 
@@ -35,9 +37,18 @@ def _with_scope_named(thing: Verdict | Explanation) -> dict[str, Any]:
 
 
 def _component_json(component: RankedComponent) -> dict[str, Any]:
-    plain = asdict(component)
-    shifts = plain.pop("differences")
-    return plain | {"shifts": shifts, "change": component.change, "within": dict(component.within)}
+    plain = {name: value for name, value in vars(component).items() if name != "differences"}
+    effect = component.effect_size or 0
+    return plain | {
+        "effect_size": round(effect, 1) if effect >= LEAST_SHOWN_EFFECT else None,
+        "shifts": [{name: _figure_json(value) for name, value in vars(one).items()} for one in component.differences],
+        "change": component.change,
+        "within": dict(component.within),
+    }
+
+
+def _figure_json(value: object) -> object:
+    return {"percent": value.percent, "bound": value.bound} if isinstance(value, Share) else value
 
 
 def _item(lead: str, text: str) -> str:
@@ -45,7 +56,7 @@ def _item(lead: str, text: str) -> str:
 
 
 def _lines(verdict: Verdict, found: Explanation) -> Iterator[str]:
-    images = f"fewer than {MIN_SHOWN_IMAGES}" if found.images is None else f"{found.images:,}"
+    images = f"fewer than {MIN_SHOWN_IMAGES}" if found.images is None else count(found.images)
     yield _item("", f"{found.model}: {verdict.level}. {verdict.reason}")
     yield f"\n{found.model}, {found.scope.name or 'whole site'}, {found.day}"
     yield _item("", found.state.text)
