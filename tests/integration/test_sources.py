@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import json
 import os
 import re
 import signal
@@ -19,12 +20,13 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from mmc_exporter.config import ModelConfig, SourceConfig
+from mmc_exporter.config import DatabaseUrl, ModelConfig, SourceConfig
 from mmc_exporter.domain.outputs import Output
 from mmc_exporter.errors import ExporterError, SourceDownError
 from mmc_exporter.inputs.tables import connection, open_source
 from mmc_exporter.inputs.tables import source as source_module
 from mmc_exporter.inputs.tables.mirror import MirrorTable
+from mmc_exporter.store import Store
 from tests.services import execute, free_port, load_csv, wait_for
 
 ZONE = ZoneInfo("America/New_York")
@@ -121,8 +123,39 @@ def test_values_as_hospitals_hold_them(holding):
     assert [record.labels for record in records] == [{"mass": 1}, {"mass": 0}, {}, {}]
     assert [r.embedding if r.embedding is None else list(r.embedding) for r in records] == [[1, 2], [3, 4], None, None]
     assert problems == dict.fromkeys(
-        ["unreadable_pred_mass", "unreadable_label_mass", "unreadable_embedding", "wrong_length_embedding"], 1
+        ["unreadable_pred_mass", "uncertain_label_mass", "unreadable_embedding", "wrong_length_embedding"], 1
     )
+
+
+def test_uncertain_labels_placeholder_ages_and_printed_vectors(holding):
+    records, problems = read(
+        **holding(
+            label_mass=["-1"] * 11 + ["1"],
+            patient_age=["999", "414", *["40.51368925"] * 10],
+            pred_mass=["[0.25]"] * 12,
+            embedding=[str(np.arange(40) / 4)] * 12,
+        )
+    )
+    assert problems == {"uncertain_label_mass": 11, "unreadable_patient_age": 2}
+    assert [record.labels for record in records] == [{}] * 11 + [{"mass": 1}]
+    assert [record.fields for record in records] == [{}] * 2 + [{"patient_age": 40}] * 10
+    assert (records[0].predictions, records[0].embedding.tolist()) == ({"mass": 0.25}, [n / 4 for n in range(40)])
+
+
+@pytest.mark.parametrize("kind", ["parquet", "real[]", "jsonb"])
+def test_an_output_in_an_array_type_must_hold_one_number(kind, url, tmp_path):
+    def source(scores):
+        if kind != "parquet":
+            array = f"ARRAY{json.dumps(scores)}::real[]"
+            return {"url": url, "query": f"{ONE_ROW}, {array if kind == 'real[]' else f'to_jsonb({array})'} AS pred_x"}
+        pq.write_table(pa.table({"image_id": ["a"], "acquired_at": [DAY], "pred_x": [scores]}), tmp_path / "rows")
+        return {"file": tmp_path / "rows"}
+
+    for scores in ([0.25], [[0.25]]):
+        assert read(**source(scores))[0][0].predictions == {"x": 0.25}
+    for scores in ([0.75, 0.25], [None, 0.25], [[0.75, 0.25]]):
+        with refused("positive class"):
+            read(**source(scores))
 
 
 def test_each_image_falls_on_its_site_day_once(holding, monkeypatch):
@@ -157,6 +190,9 @@ def test_rows_without_an_id_or_a_time_are_left_out_and_counted(holding):
     ("columns", "message"),
     [
         ({"kvp": ["MARKER", "MARKER", "120"]}, "column kvp: 2 of 3 values cannot be read"),
+        ({"pred_mass": ["[0.9, 0.1]", "[0.2 0.8]"]}, "pred_mass: 2 of 2 .* one column for each finding"),
+        ({"embedding": [str(np.zeros(1024))]}, "embedding: 1 of 1 .* cut short"),
+        ({"patient_age": ["14797"]}, "patient_age: 1 of 1 .* name the unit"),
         ({"image_id": [None, None, "MARKER"]}, "most rows have no usable image_id"),
         ({"acquired_at": ["MARKER", None, "20200310"]}, "column acquired_at: most rows have no usable time"),
         ({"point_of_care": [f"MARKER {n}" for n in range(501)]}, "point_of_care has more than 500 different values"),
@@ -208,12 +244,15 @@ def test_the_nih_stream_is_the_same_from_a_mirror_and_a_file(shared_data, url):
 
 
 CLEAN = "image_id,acquired_at,rows,pred_mass\n007,2020-03-04,2048,1.234\n008,2020-03-25,2500,0.5\n"
+LONG = b"image_id,acquired_at\n" + b"a,20200310\n" * 30_000
 
 
 @pytest.mark.parametrize(
     "text",
     [
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r\n", 2),
+        CLEAN.replace("\n008", "\n\ufeff" + CLEAN.partition("\n")[0] + "\r\n008") + "\r\n",
         "Chest films\n\n" + CLEAN.replace(",", "\t") + "\n\t\t\t\n",
         "Chest films,,,\n,,,\n" + CLEAN.upper(),
         "Image ID;Acquired At;Rows;pred_mass;\n007;04.03.2020;2.048;1,234;\n008;25.03.2020;2.500;0,5;\n",
@@ -239,6 +278,9 @@ def test_a_file_as_spreadsheets_save_it_gives_the_clean_result(tmp_path, text):
         (b"image_id;acquired_at;kvp;rows\na;20200310;0,5;2.048\nb;20200310;0.5;2\n", "column rows .*thousands"),
         (b"image_id,acquired_at,kvp\na,20200310,1\nMARKER,20200310,1,5\n", "row 2 of the data.*more cells"),
         (b'image_id,acquired_at\n"MARKER,20200310\nb,20200310\n', "quote"),
+        pytest.param(LONG + b'"MARKER,20200310\nb,20200310\n', "quote is never closed", id="a late quote"),
+        pytest.param(LONG + b"MARKER,20200310,1\r\nb,20200310\r\n", "more cells", id="a late cell"),
+        (b"image_id,acquired_at\na,20200310\nacquired_at,image_id\r\n20200310,MARKER\r\n", "row 2 .* second header"),
         (b"image_id,acquired_at\nMARKER\xe9,20200310\n", "not UTF-8"),
         (b"PAR1 MARKER", "cannot be read as CSV or Parquet"),
     ],
@@ -290,7 +332,7 @@ def test_a_mirrors_own_types_are_read(url):
         "exam_code": "A\\B",
         "kvp": 120.5,
         "pixel_spacing": 0.143,
-        "patient_age": 42.5,
+        "patient_age": 42,
     }
     assert (record.predictions, record.labels) == ({"mass": 0}, {"mass": 1})
 
@@ -385,6 +427,48 @@ def test_an_unreachable_mirror_is_down(url, postgres):
         read(url=f"postgresql://reader:MARKER@127.0.0.1:{free_port()}/pacs", table="t")
     with refused("did not finish it in 0.3 s", SourceDownError):
         read(url=url, query=f"{ONE_ROW} FROM pg_sleep(30)", timeout_seconds=0.3)
+
+
+def test_a_byte_that_is_not_utf8_in_a_sql_ascii_database_costs_no_row(postgres):
+    execute(postgres.url(), "CREATE DATABASE any_bytes ENCODING 'SQL_ASCII' TEMPLATE template0")
+    url = postgres.url("any_bytes")
+    execute(
+        f"{url}?client_encoding=utf8",
+        r"""CREATE TABLE "röntgen" (image_id text, acquired_at text, point_of_care varchar, kvp text, "pred_ödem" real);
+        INSERT INTO "röntgen" VALUES ('a', '20200310', 'Süd', '120', 0.5);
+        INSERT INTO "röntgen"
+            VALUES ('b', '20200310', convert_from('S\374d', 'SQL_ASCII'), convert_from('\265', 'SQL_ASCII'));
+        INSERT INTO "röntgen" VALUES ('c', convert_from('20200310 \374', 'SQL_ASCII'))""",
+    )
+    with opened(url=url, table="röntgen") as source:
+        assert source.oldest_day() == source.newest_day(datetime.now(UTC)) == DAY
+    (first, second), problems = read(url=url, table="röntgen")
+    assert (first.fields, first.predictions) == ({"point_of_care": "Süd", "kvp": 120}, {"ödem": 0.5})
+    assert (second.fields, problems) == ({"point_of_care": "S\ufffdd"}, {"unreadable_kvp": 1, "no_time": 1})
+
+
+def test_of_several_hosts_the_first_that_answers_is_the_mirror_or_the_store(database_url, postgres):
+    down, up = f"127.0.0.1:{free_port()}", f"127.0.0.1:{postgres.port}"
+    for hosts in (f"{down},{up}", f"{up},{down}"):
+        url = database_url.replace(up, hosts)
+        assert str(DatabaseUrl(url)) == url.replace(postgres.password, "***")
+        assert len(read(url=f"{url}?target_session_attrs=primary", query=ONE_ROW)[0]) == 1
+        with Store.create(DatabaseUrl(url)).read() as store:
+            assert store.exec_driver_sql("SELECT count(*) FROM events").scalar() == 0
+    with refused("target_session_attrs", SourceDownError):
+        read(url=f"{url}?target_session_attrs=standby", query=ONE_ROW)
+    with refused(rf"reader:\*\*\*@{down},{down}/pacs: it is not accepting", SourceDownError):
+        read(url=f"postgresql://reader:MARKER,1@{down},{down}/pacs", table="t")
+
+
+def test_a_url_with_several_hosts_is_split_as_libpq_splits_it():
+    url = DatabaseUrl("postgres://u:a%40b@[::1]:5433,h2,%2Frun%2Fpg:6432/db?sslmode=require").url
+    assert (url.password, url.host, url.database) == ("a@b", None, "db")
+    assert url.query == {"host": "::1,h2,/run/pg", "port": "5433,5432,6432", "sslmode": "require"}
+    for wrong in ("u:p@MARKER,x:1@h/db", "u:MARKER,x/db", "u@h1:5432,/db", "u:p@MARKER:1,x/y@h/db"):
+        with pytest.raises(ValueError) as refusal:
+            DatabaseUrl(f"postgresql://{wrong}")
+        assert "MARKER" not in str(refusal.value)
 
 
 def test_a_frozen_server_times_out(url):

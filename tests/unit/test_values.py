@@ -13,6 +13,7 @@ from mmc_exporter.domain.fields import field_named
 from mmc_exporter.domain.times import date_order, parse_time
 from mmc_exporter.domain.values import (
     AmbiguousError,
+    SeveralValuesError,
     category_key,
     parse_category,
     parse_label,
@@ -81,20 +82,37 @@ def test_a_comma_before_three_digits_needs_the_decimal_mark():
 
 
 @pytest.mark.parametrize(
-    ("raw", "years"),
+    ("years", "forms"),
     [
-        ("042Y", 42),
-        ("018M", 1.5),
-        ("000D", 0),
-        ("89", 89),
-        ("095Y", 90),
-        (411, 90),
-        ("90+", 90),
-        ("2 years 6 mons", 2.5),
+        (40, ["040Y", 40, 40.51368925, "40,99", "40 years 6 mons 5 days", "P40Y6M5DT3H", "14797 days, 0:00:00"]),
+        (2, ["2 years 11 mons 30 days 03:00:00", "024M", "731 days", "2.5"]),
+        (23 / 12, ["730 days", "1 year 11 mons 30 days", "1.99"]),
+        (1.5, ["018M", "1.55", "079W"]),
+        (7 / 12, ["007M", "0.583", "7 months"]),
+        (0, ["000D", "029D", "003W", "05:30:00", "PT5H30M", "0.0027"]),
+        (89, ["89", "089Y"]),
+        (90, ["095Y", 89.5, "90+", 120]),
     ],
 )
-def test_an_age_is_in_years_and_never_over_90(raw, years):
-    assert field_named("patient_age", "number").parse(raw) == years
+def test_an_age_is_whole_years_or_whole_months_under_two_and_never_over_90(years, forms):
+    assert [field_named("patient_age").parse(raw) for raw in forms] == [years] * len(forms)
+
+
+@pytest.mark.parametrize("raw", [999, "414", "999Y", "121", "126 years 3 mons", -1, "14797", "-3 days", "P"])
+def test_an_age_that_no_one_has_is_unreadable(raw):
+    with pytest.raises(ValueError):
+        field_named("patient_age").parse(raw)
+
+
+@given(st.floats(0, 120))
+def test_a_rounded_age_stays_as_it_is(years):
+    age = field_named("patient_age").parse(years)
+    assert field_named("patient_age").parse(age) == age
+
+
+def test_an_age_that_is_watched_as_a_category_is_rounded_too():
+    parse = field_named("patient_age", "category").parse
+    assert [parse(raw) for raw in ("40.51368925", "14797 days", "40-49", "040Y")] == ["40", "40", "40-49", "040Y"]
 
 
 def test_zero_means_unknown_only_where_no_image_could_have_it():
@@ -106,9 +124,47 @@ def test_zero_means_unknown_only_where_no_image_could_have_it():
 def test_flags_logits_and_labels():
     assert [parse_prediction(raw) for raw in ("Yes", "n", "true", "NEGATIVE", "-7.5")] == [1, 0, 1, 0, -7.5]
     assert [parse_label(raw) for raw in ("1.0", "0", "false")] == [1, 0, 0]
-    for raw in ("-1", "0.5"):
+    assert [parse_label(raw) for raw in ("-1", -1.0, "-1,0", "[-1]", "Uncertain")] == [None] * 5
+    for raw in ("-2", "0.5", "[1, 0]"):
         with pytest.raises(ValueError):
             parse_label(raw)
+
+
+LISTS = ["[{}]", "{{{}}}", "[[{}]]", "({},)", "array([{}], dtype=float32)", "tensor([[{}]], device='cuda:0')"]
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        *(form.format("0.9, 0.1") for form in LISTS),
+        "[0.9 0.1]",
+        "0.9\\0.1",
+        "[null, 0.1]",
+        "[[0.9], [0.1]]",
+        [0.9, 0.1],
+    ],
+)
+def test_an_output_with_several_numbers_is_not_read_as_its_first(raw):
+    with pytest.raises(SeveralValuesError):
+        parse_prediction(raw)
+
+
+@pytest.mark.parametrize("raw", [*(form.format(0.9) for form in LISTS), "[np.float32(0.9)]", "tensor(0.9)", [0.9]])
+def test_an_output_with_one_number_is_that_number(raw):
+    assert parse_prediction(raw) == 0.9
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        *(form.format("0.5, -1. ,  2.") for form in LISTS),
+        "[ 0.5 -1.   2. ]",
+        "[[ 5.e-01 -1.e+00\n   2.e+00]]",
+        "[np.float64(0.5), np.float64(-1.0), np.float64(2.0)]",
+    ],
+)
+def test_an_embedding_is_read_as_it_is_printed(raw):
+    assert parse_embedding(raw).tolist() == [0.5, -1, 2]
 
 
 @pytest.mark.parametrize(
@@ -147,7 +203,22 @@ def test_day_and_month_are_told_apart_only_on_evidence():
     assert date_order(["25/03/2020", "03/25/2020"]) is None
 
 
-@pytest.mark.parametrize("raw", ["[1, null]", "[1, 1e39]", "[[1], [2]]", "3", '["a"]', "[1, 2", np.array([np.inf])])
+@pytest.mark.parametrize(
+    "raw",
+    [
+        "[1, null]",
+        "[1, 1e39]",
+        "[[1], [2]]",
+        "3",
+        '["a"]',
+        "[1, 2",
+        "[1. nan]",
+        "[[1. 2.]\n [3. 4.]]",
+        "[1. 2.",
+        "[1. ... 2.]",
+        np.array([np.inf]),
+    ],
+)
 def test_an_embedding_is_one_finite_vector(raw):
     with pytest.raises(ValueError):
         parse_embedding(raw)

@@ -55,9 +55,11 @@ def note(site: Site, by: str, text: str) -> None:
 @with_site
 def verify(site: Site, day: date | None, head: str | None) -> None:
     """Find any event, calibration, score or alert that was edited, removed or inserted."""
+    from mmc_exporter.domain.days import day_ranges
     from mmc_exporter.pipeline import verification
     from mmc_exporter.pipeline.workers import open_workers
-    from mmc_exporter.store import integrity, scores, trail
+    from mmc_exporter.report.event_text import ranges_in_words
+    from mmc_exporter.store import integrity, rewritten, scores, trail
     from mmc_exporter.store.revisions import Selection
 
     with site.store().read() as connection, open_workers(site.config.dask_scheduler) as workers:
@@ -73,6 +75,13 @@ def verify(site: Site, day: date | None, head: str | None) -> None:
                     faults.append(f"{place}: {again.fault}")
                 elif again.mmc_plus is not None:
                     click.echo(f"{place}: stored {again.stored.mmc_plus:.4f}, recomputed {again.mmc_plus:.4f}")
+        for model in () if faults else site.models:
+            days = {outdated for outdated, _ in rewritten.outdated_scores(connection, model) if day in (None, outdated)}
+            if days:
+                click.echo(
+                    f"{model}: the scores of {ranges_in_words(day_ranges(days))} can no longer be recomputed, since "
+                    "the upgrade rounded ages or told values apart. That is no fault: their seals were checked."
+                )
         end = trail.head(connection)
     if faults:
         click.echo("\n".join(f"FAULT: {fault}" for fault in faults))

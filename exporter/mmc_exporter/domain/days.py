@@ -1,5 +1,6 @@
 """The site's days."""
 
+from collections.abc import Collection
 from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
@@ -19,3 +20,9 @@ def last_ended_day(now: datetime, zone: ZoneInfo, delay_hours: float) -> date:
 
 def window_start(day: date, window_days: int) -> date:
     return day - (window_days - 1) * DAY
+
+
+def day_ranges(days: Collection[date]) -> list[tuple[date, date]]:
+    """The first and last day of each run of consecutive days, oldest first."""
+    firsts, lasts = ([day for day in sorted(days) if day + step not in days] for step in (-DAY, DAY))
+    return list(zip(firsts, lasts, strict=True))

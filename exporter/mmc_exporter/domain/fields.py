@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from mmc_exporter.domain.ages import PATIENT_AGE, parse_age, parse_age_group
 from mmc_exporter.domain.columns import POINT_OF_CARE, name_key
 from mmc_exporter.domain.values import (
     DecimalMark,
-    parse_age,
     parse_category,
     parse_measurement,
     parse_number,
@@ -32,6 +32,7 @@ class Field:
     dicom_fallbacks: tuple[tuple[str, float], ...] = ()
     as_category: Callable[[object], str | None] = parse_category
     as_number: Callable[[object, DecimalMark | None], float | None] = parse_number
+    yes_or_no: bool = False  # so `false`, `f`, `no` and `0` are one value
     most_values: int = 10_000  # a category with more is free text or an identifier
     describes_cohort: bool = False  # the report's table of patients has its shares
 
@@ -95,6 +96,7 @@ _STANDARD = (
         whom_to_ask=_DEPARTMENT,
         similar_names=("stat", "priority"),
         as_category=parse_urgency,
+        yes_or_no=True,
         describes_cohort=True,
     ),
     Field(
@@ -150,11 +152,12 @@ _STANDARD = (
         as_number=parse_measurement,
     ),
     Field(
-        name="patient_age",
+        name=PATIENT_AGE,
         kind="number",
         title="Patient age",
         whom_to_ask=_DEPARTMENT,
         similar_names=("age",),
+        as_category=parse_age_group,
         as_number=parse_age,
     ),
 )

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Self
 
 from mmc_exporter.domain.codes import category_code
+from mmc_exporter.domain.yes_or_no import meaning_code
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +35,13 @@ class Scope:
 
     @cached_property
     def code(self) -> int:
-        """The point of care's code in arrays. It also seeds the scope's random draws."""
+        """The point of care's code in arrays."""
         return category_code(self.point_of_care)
+
+    @property
+    def seed(self) -> int:
+        """What sets the scope's random draws apart. Stored scores depend on it, so it must never change."""
+        return meaning_code(self.code)
 
     def __str__(self) -> str:
         return self.point_of_care or "the whole site"

@@ -15,13 +15,10 @@ DecimalMark = Literal[".", ","]
 
 MAX_TEXT_LENGTH = 256
 MAX_MAGNITUDE = 1e15  # squared distances between larger numbers would overflow float32
-OLDEST_AGE = 90.0
 
 _MISSING = frozenset({"", "none", "null", "(null)", "n/a", "#n/a", "na", "<na>", "nan", "nat", "*", "\\n", "[]", "{}"})
 _YES = frozenset({"true", "t", "yes", "y", "positive", "pos", "present"})
 _NO = frozenset({"false", "f", "no", "n", "negative", "neg", "absent"})
-_TRUTH_KEYS = {"true": "t", "yes": "t", "1": "t", "false": "f", "no": "f", "0": "f"}
-_AGE_UNITS_PER_YEAR = {"y": 1.0, "m": 12.0, "w": 365.25 / 7, "d": 365.25}
 
 _ASCII_FORMS = str.maketrans("０１２３４５６７８９．，－−", "0123456789.,--")
 _INVISIBLE = re.compile("[\x00\ufeff\u200b]")
@@ -30,11 +27,17 @@ _WHOLE_NUMBER = re.compile(r"\+?(-?)0*([0-9]+?)(?:\.0+|,00?)?")
 _ROUNDED_ID = re.compile(r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+")
 _PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _GROUPED_NUMBER = re.compile(r"([+-]?[1-9][0-9]{0,2}([,. '’])[0-9]{3}(?:\2[0-9]{3})*)(?:(?!\2)[.,]([0-9]+))?")
-_AGE_PART = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?(y|m|w|d)(?:ears?|rs?|onths?|ons?|eeks?|ays?)? ?")
+_UNCERTAIN = re.compile(r"[-−]1(?:[.,]0*)?|uncertain", re.IGNORECASE)
+_NUMPY_SCALAR = re.compile(r"np\.[a-z]+[0-9]*\(([^()]*)\)")
+_PRINTED_ARRAY = re.compile(r"(?:array|tensor)\((.*?)(?:,\s*[a-z_]+=.*)?\)", re.DOTALL)
 
 
 class AmbiguousError(ValueError):
     """A value with two readings. Its text says which, and can follow "a value such as"."""
+
+
+class SeveralValuesError(ValueError):
+    """A list where one answer belongs. Its first number is often the negative class's, so none is taken."""
 
 
 def clean_text(raw: object) -> str | None:
@@ -71,18 +74,17 @@ def parse_category(raw: object) -> str | None:
 def category_key(text: str) -> str:
     """The normal form that all spellings of one category share. It is for comparing, not for showing.
 
-    Only a zero fraction is dropped, since versions 1.1 and 1.10 differ. False is "f" rather than "0", so that the
-    sex F keeps its letter while `false`, `f` and `0` still meet.
+    Only a zero fraction is dropped, since versions 1.1 and 1.10 differ.
     """
     key = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     if whole := _WHOLE_NUMBER.fullmatch(key):
         key = "0" if whole[2] == "0" else whole[1] + whole[2]
-    return _TRUTH_KEYS.get(key, key)
+    return {"true": "t", "yes": "t", "1": "t", "false": "f", "no": "f", "0": "f"}.get(key, key)
 
 
 def parse_number(raw: object, decimal: DecimalMark | None = None) -> float | None:
     """A finite number; of several, the first. `decimal` settles `1,234` where the source's habit is known."""
-    text = _first_value(raw)
+    text = first_value(raw)
     if text is None:
         return None
     text = " ".join(text.translate(_ASCII_FORMS).split())
@@ -102,20 +104,6 @@ def parse_measurement(raw: object, decimal: DecimalMark | None = None) -> float 
     return parse_number(raw, decimal) or None
 
 
-def parse_age(raw: object, decimal: DecimalMark | None = None) -> float | None:
-    """An age in years, from a number, DICOM's `042Y` or `018M`, an interval's `42 years 3 mons`, or a masked `90+`."""
-    text = re.sub(r"(?<=[a-z]) [0-9:.]{8,}$", "", (_first_value(raw) or "").lower())  # an interval's hours
-    if text.replace(" ", "") in ("90+", ">89", ">=90", "89+"):
-        return OLDEST_AGE
-    if text and not _AGE_PART.sub("", text):
-        age: float | None = sum(float(count) / _AGE_UNITS_PER_YEAR[unit] for count, unit in _AGE_PART.findall(text))
-    else:
-        age = parse_number(text, decimal)
-    if age is not None and age < 0:
-        raise ValueError("a negative age")
-    return OLDEST_AGE if age is not None and age > OLDEST_AGE - 1 else age
-
-
 def parse_urgency(raw: object) -> str | None:
     """A category in which Y and N mean yes and no. In another field they could name two wards."""
     text = parse_category(raw)
@@ -123,34 +111,72 @@ def parse_urgency(raw: object) -> str | None:
 
 
 def parse_prediction(raw: object, decimal: DecimalMark | None = None) -> float | None:
-    """A model's output: any number, or a yes/no flag as 1 or 0."""
-    word = (clean_text(raw) or "").lower()
+    """A model's output: any number, or a yes/no flag as 1 or 0. A list must hold just one."""
+    text = _only_value(raw)
+    word = (text or "").lower()
     if word in _YES or word in _NO:
         return float(word in _YES)
-    return parse_number(raw, decimal)
+    return parse_number(text, decimal)
 
 
 def parse_label(raw: object) -> int | None:
-    """A label, 0 or 1. CheXpert's -1, for "uncertain", is neither, and so cannot be read."""
-    number = parse_prediction(raw)
+    """A label, 0 or 1. An uncertain one is missing."""
+    number = None if is_uncertain(raw) else parse_prediction(raw)
     if number not in (None, 0, 1):
         raise ValueError("not 0 or 1")
     return None if number is None else int(number)
+
+
+def is_uncertain(label: object) -> bool:
+    """Whether a label is -1, which is how CheXpert's labeller says "uncertain"."""
+    return bool(_UNCERTAIN.fullmatch(_only_value(label) or ""))
+
+
+def list_items(text: str) -> list[str] | None:
+    """The items of a list as JSON, PostgreSQL, Python, NumPy or PyTorch prints it, or None if the text is no list.
+
+    Brackets around the whole list are dropped, so `[[1, 2]]` has two items. Those of a matrix's rows stay in its items.
+    """
+    inside = _NUMPY_SCALAR.sub(r"\1", text)
+    if printed := _PRINTED_ARRAY.fullmatch(inside):
+        inside = f"[{printed[1]}]"
+    if not _is_bracketed(inside):
+        return None
+    while _is_bracketed(inside):
+        inside = inside[1:-1].strip()
+    return [item.strip().strip("'\"") for item in inside.removesuffix(",").split("," if "," in inside else None)]
+
+
+def first_value(raw: object) -> str | None:
+    """The value as text or, where it is a list, its first item."""
+    return next(iter(_values(raw)), None)
+
+
+def _only_value(raw: object) -> str | None:
+    values = _values(raw)
+    if len(values) > 1:
+        raise SeveralValuesError
+    return next(iter(values), None)
+
+
+def _values(raw: object) -> list[str | None]:
+    if _is_list(raw):
+        return list(map(clean_text, raw))  # type: ignore[call-overload]
+    text = clean_text(raw)
+    if text is None:
+        return []
+    items = list_items(text)
+    return list(map(clean_text, text.split("\\") if items is None else items))
 
 
 def _is_list(raw: object) -> bool:
     return isinstance(raw, Sequence) and not isinstance(raw, str | bytes)
 
 
-def _first_value(raw: object) -> str | None:
-    if _is_list(raw):
-        raw = next(iter(raw), None)  # type: ignore[call-overload]
-    text = clean_text(raw)
-    if text is None:
-        return None
-    if text[0] + text[-1] in ("[]", "{}") or (text[0] + text[-1] == "()" and "," in text):
-        return clean_text(text[1:-1].split(",")[0].strip(" '\""))
-    return clean_text(text.split("\\")[0])
+def _is_bracketed(text: str) -> bool:
+    """A lone number in round brackets is no list, since a spreadsheet writes -5 as (5)."""
+    ends = text[:1] + text[-1:]
+    return ends in ("[]", "{}") or (ends == "()" and "," in text)
 
 
 def _without_thousands_marks(grouped: re.Match[str], decimal: DecimalMark | None) -> str:

@@ -13,7 +13,7 @@ from mmc_exporter.detectors.mmc_plus.distances import Runner
 from mmc_exporter.detectors.monitor import Monitor
 from mmc_exporter.domain.days import window_start
 from mmc_exporter.errors import ExporterError
-from mmc_exporter.store import calibrations, models, scores, windows
+from mmc_exporter.store import calibrations, models, rewritten, scores, windows
 from mmc_exporter.store.calibrations import Calibration
 from mmc_exporter.store.revisions import Selection
 from mmc_exporter.store.scores import Score
@@ -29,22 +29,37 @@ class Recomputed:
 
 
 def recompute(connection: Connection, model: str, day: date, run: Runner) -> Iterator[Recomputed]:
-    """Each scope's MMC+ on this day again, from the rows as they were when it was scored, on POT's exact solver."""
+    """Each scope's MMC+ on this day again, from the rows as they were when it was scored, on POT's exact solver.
+
+    A score whose values a migration has rewritten only has its images checked.
+    """
     history = calibrations.load(connection, model)
     pruned_before = models.load(connection, model).pruned_before or date.min
+    outdated = rewritten.outdated_scores(connection, model)
     for score in list(scores.load(connection, Selection(model, day, day))):
         calibration = calibrations.by_id(history, score.calibration_id)
         if window_start(day, calibration.settings.method.window_days) < pruned_before:
             raise ExporterError(f"{model}: {day} cannot be recomputed, since images before {pruned_before} are pruned.")
-        if score.status != "failed":
+        if (day, score.scope) in outdated:
+            yield Recomputed(score, fault=_edited_images(connection, score, calibration))
+        elif score.status != "failed":
             yield _recompute(connection, score, calibration, lambda tasks: run([replace(t, exact=True) for t in tasks]))
+
+
+def _edited_images(connection: Connection, score: Score, calibration: Calibration) -> str | None:
+    """The fault, if a row of the whole site's window no longer has the digest that it was stored with."""
+    if not score.scope.is_whole_site:
+        return None
+    first = window_start(score.day, calibration.settings.method.window_days)
+    edited = windows.count_edited(connection, score.model, first, score.day, score.computed_at)
+    return f"{edited} of the window's stored images were edited" if edited else None
 
 
 def _recompute(connection: Connection, score: Score, calibration: Calibration, run: Runner) -> Recomputed:
     model, scope, day, settings = score.model, score.scope, score.day, calibration.settings
     first = window_start(day, settings.method.window_days)
-    if scope.is_whole_site and (edited := windows.count_edited(connection, model, first, day, score.computed_at)):
-        return Recomputed(score, fault=f"{edited} of the window's stored images were edited")
+    if fault := _edited_images(connection, score, calibration):
+        return Recomputed(score, fault=fault)
     stored = windows.load(connection, model, first, day, score.computed_at)
     if stored.window_digest(scope, day, settings.method.window_days) != score.inputs_digest:
         return Recomputed(score, fault="the stored images are not those that the score was computed from")

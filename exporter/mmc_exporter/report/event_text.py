@@ -1,6 +1,6 @@
 """The audit trail's events in words."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from mmc_exporter.domain.scope import Scope
@@ -41,8 +41,29 @@ def summary(event: Event) -> str:
             return (
                 f"what was recorded of {_alert(facts)} for {place} on {facts['day']} is not in that day's new revision"
             )
+        case "rewritten":
+            return _rewritten(facts)
         case "migrated":
             return f"to store format {facts['format']}: {facts['days']:,} scored days got their alerts"
+
+
+def _rewritten(facts: Mapping[str, Any]) -> str:
+    done = []
+    if facts["rounded_rows"] or facts["rounded_headers"]:
+        done.append(
+            f"ages were rounded in {facts['rounded_rows']:,} image rows and {facts['rounded_headers']:,} headers"
+        )
+    if facts["split_fields"]:
+        done.append(f"values such as 0 and F were told apart in {', '.join(facts['split_fields'])}")
+    if facts["seals"]:
+        done.append(f"exact ages and stray names were cleared from {', '.join(facts['seals'])}")
+    if facts["days"]:
+        done.append(f"the scores of {ranges_in_words(facts['days'])} can no longer be recomputed")
+    return "; ".join(done)
+
+
+def ranges_in_words(ranges: Iterable[Sequence[object]]) -> str:
+    return ", ".join(str(first) if first == last else f"{first} to {last}" for first, last in ranges)
 
 
 def _alert(facts: Mapping[str, Any]) -> str:

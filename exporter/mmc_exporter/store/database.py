@@ -35,6 +35,7 @@ _LIBPQ_DEFAULTS = {
     "keepalives_count": "3",
     "tcp_user_timeout": "60000",
     "application_name": "mmc-exporter",
+    "client_encoding": "utf8",
 }
 
 
@@ -166,6 +167,7 @@ class Store:
         from alembic import command
         from alembic.config import Config
 
+        from mmc_exporter.store import rewriting
         from mmc_exporter.store.upgrade import add_alerts_to_old_scores
 
         settings = Config()
@@ -182,7 +184,20 @@ class Store:
             command.upgrade(settings, "head")
             if found == "0001":
                 add_alerts_to_old_scores(connection)
+            rewritten = found == "0001" and rewriting.rewrite_old_values(connection)
+        if rewritten:
+            self._erase_old_values([table.name for table in rewriting.TABLES])
         log.log(level, "store: migration to format %s is done", FORMAT)
+
+    def _erase_old_values(self, tables: list[str]) -> None:
+        """Rebuild these tables, since a database keeps overwritten rows in its free space and its statistics."""
+        with self._transaction() as connection:
+            if self.url.is_sqlite:
+                connection.exec_driver_sql("VACUUM")
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+            else:
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+                connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {', '.join(tables)}")
 
 
 def _stored_format(connection: Connection) -> str | None:

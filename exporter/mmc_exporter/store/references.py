@@ -1,8 +1,9 @@
-"""A calibration's frozen copy of its reference. It holds no image id, path or time of day."""
+"""A calibration's frozen copy of its reference. It holds no image id, path, time of day or stray name."""
 
 import io
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from hashlib import sha256
 from typing import Any
 
@@ -11,7 +12,9 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
 from mmc_exporter.detectors.gate.sketch import FrozenGate
+from mmc_exporter.domain.columns import MODEL_VERSION, POINT_OF_CARE
 from mmc_exporter.domain.images import Images
+from mmc_exporter.domain.yes_or_no import NO, YES, value_code
 from mmc_exporter.store.schema import reference_parts
 
 _PART_BYTES = 16 << 20
@@ -29,6 +32,13 @@ def digest(connection: Connection, calibration_id: int) -> str:
 def save(connection: Connection, calibration_id: int, images: Images, gate: FrozenGate | None) -> None:
     for part, content in enumerate(_parts(images, gate)):
         connection.execute(reference_parts.insert().values(calibration_id=calibration_id, part=part, content=content))
+
+
+def replace_columns(connection: Connection, calibration_id: int, images: Images) -> None:
+    """Overwrite a stored reference's values with those of the same images. Only a migration may do that."""
+    arrays = dict(np.load(io.BytesIO(next(_stored_parts(connection, calibration_id)))))
+    first = (reference_parts.c.calibration_id == calibration_id, reference_parts.c.part == 0)
+    connection.execute(reference_parts.update().where(*first).values(content=_archive(arrays | _columns(images))))
 
 
 def load(connection: Connection, calibration_id: int, *, embeddings: bool) -> tuple[Images, FrozenGate | None]:
@@ -52,20 +62,38 @@ def load(connection: Connection, calibration_id: int, *, embeddings: bool) -> tu
     images = Images(
         **columns, embeddings=matrix, similarities=np.full(len(arrays["keys"]), np.nan), spellings=spellings
     )
-    return images, FrozenGate(gate, arrays["similarities"]) if gate else None
+    return _with_todays_codes(images), FrozenGate(gate, arrays["similarities"]) if gate else None
+
+
+def _with_todays_codes(images: Images) -> Images:
+    """Format 0001 gave a value such as room 1 the code of "yes". Its spelling says which value it was."""
+    columns, spellings = {**images.categories, MODEL_VERSION: images.versions}, dict(images.spellings)
+    for name, known in images.spellings.items():
+        for old in {YES, NO} & known.keys():
+            new = value_code(name, known[old])
+            columns[name] = np.where(columns[name] == np.uint64(old), np.uint64(new), columns[name])
+            spellings[name] = {new if code == old else code: value for code, value in spellings[name].items()}
+    return replace(images, versions=columns.pop(MODEL_VERSION), categories=columns, spellings=spellings)
+
+
+def _columns(images: Images) -> dict[str, NDArray]:
+    spellings = {name: list(known.items()) for name, known in images.spellings.items()}
+    if POINT_OF_CARE in spellings:
+        # A reference is kept for good, and a rare point of care may be a patient's name in the wrong column.
+        named = {scope.code for scope in images.points_of_care()}
+        spellings[POINT_OF_CARE] = [(code, name) for code, name in spellings[POINT_OF_CARE] if code in named]
+    return (
+        {name: getattr(images, name) for name in _ARRAY_ATTRIBUTES}
+        | {f"{kind}/{name}": column for kind in _MAPPING_ATTRIBUTES for name, column in getattr(images, kind).items()}
+        | {"spellings": np.frombuffer(json.dumps(spellings).encode(), np.uint8)}
+    )
 
 
 def _parts(images: Images, gate: FrozenGate | None) -> Iterator[bytes]:
     """A reference as the byte strings to store: the columns, then the gate, then blocks of the embedding matrix."""
-    spellings = json.dumps({name: list(known.items()) for name, known in images.spellings.items()})
+    similarities = gate.held_out if gate else np.empty(0)
     yield _archive(
-        {name: getattr(images, name) for name in _ARRAY_ATTRIBUTES}
-        | {f"{kind}/{name}": column for kind in _MAPPING_ATTRIBUTES for name, column in getattr(images, kind).items()}
-        | {
-            "spellings": np.frombuffer(spellings.encode(), np.uint8),
-            "embeddings_shape": np.array(images.embeddings.shape),
-            "similarities": gate.held_out if gate else np.empty(0),
-        }
+        _columns(images) | {"embeddings_shape": np.array(images.embeddings.shape), "similarities": similarities}
     )
     yield _archive(gate.arrays if gate else {})
     step = _PART_BYTES // max(1, 4 * images.embeddings.shape[1])

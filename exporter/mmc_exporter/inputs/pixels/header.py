@@ -8,6 +8,7 @@ from pydicom import Dataset
 from pydicom.datadict import keyword_dict
 from pydicom.valuerep import BYTES_VR, DA
 
+from mmc_exporter.domain.ages import IN_MONTHS_UNDER, PATIENT_AGE
 from mmc_exporter.domain.columns import name_key
 from mmc_exporter.domain.fields import Field, Fields
 
@@ -30,7 +31,7 @@ def _value(dataset: Dataset, field: Field) -> str | float | None:
     for keyword, factor in field.dicom_fallbacks:
         if isinstance(number := _element(dataset, keyword, replace(field, kind="number").parse), float):
             return field.parse(number * factor)
-    return _age_from_dates(dataset, field) if field.name == "patient_age" else None
+    return _age_from_dates(dataset, field) if field.name == PATIENT_AGE else None
 
 
 def _element(
@@ -44,14 +45,11 @@ def _element(
 
 
 def _age_from_dates(dataset: Dataset, field: Field) -> str | float | None:
-    """The patient's age from the birth and study dates, in whole years as PatientAge would give.
-
-    A fraction would also give the birth date away.
-    """
+    """The patient's age from the birth and study dates, rounded as any other."""
     with suppress(Exception):
         born, seen = DA(dataset.PatientBirthDate), DA(dataset.StudyDate)
         # Registration systems write 1900-01-01, or an earlier day, for "unknown".
         if born.year > 1900:
-            before_birthday = (seen.month, seen.day) < (born.month, born.day)
-            return field.parse(seen.year - born.year - before_birthday)
+            months = 12 * (seen.year - born.year) + seen.month - born.month - (seen.day < born.day)
+            return field.parse(months // 12 if months >= 12 * IN_MONTHS_UNDER else months / 12)
     return None

@@ -6,16 +6,19 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from mmc_exporter.domain.ages import OLDEST_PLAUSIBLE_AGE, PATIENT_AGE
 from mmc_exporter.domain.batch import Batch
 from mmc_exporter.domain.columns import EMBEDDING, IMAGE_ID, IMAGE_PATH, MODEL_VERSION
-from mmc_exporter.domain.embeddings import MAX_EMBEDDING_LENGTH, parse_embedding
+from mmc_exporter.domain.embeddings import MAX_EMBEDDING_LENGTH, CutShortError, parse_embedding
 from mmc_exporter.domain.fields import Field
 from mmc_exporter.domain.outputs import Output
 from mmc_exporter.domain.values import (
     MAX_MAGNITUDE,
     DecimalMark,
+    SeveralValuesError,
     category_key,
     clean_text,
+    is_uncertain,
     parse_category,
     parse_image_id,
 )
@@ -26,6 +29,17 @@ from mmc_exporter.inputs.tables.table import Rows
 # In a column that is nearly empty, a few typos can outnumber the good values. They must not stop the monitor.
 _TOO_FEW_TO_JUDGE = 10
 _ONLY_DIGITS_AND_SIGNS = re.compile(r"[0-9.eE+-]*")
+_UNCERTAIN = object()
+_ADVICE: dict[type[ValueError], str] = {
+    SeveralValuesError: (
+        "They are lists of several numbers, and nothing says which is the answer. Give one column for each finding, "
+        "with only the positive class's score or label: for [negative, positive], that is `scores[2]` in SQL. "
+        "Declare a score that is no probability under `outputs`."
+    ),
+    CutShortError: (
+        "They are cut short with `...`, as NumPy prints a long array. Export `vector.tolist()`, or use Parquet."
+    ),
+}
 
 
 class BatchBuilder:
@@ -37,6 +51,7 @@ class BatchBuilder:
         self._layout, self._marks = layout, marks
         self._rows = 0
         self._readable: Counter[str] = Counter()
+        self._failures: defaultdict[str, Counter[type[ValueError]]] = defaultdict(Counter)  # by column
         self._categories: defaultdict[str, set[str]] = defaultdict(set)
 
     def build(self, rows: Rows) -> Batch:
@@ -56,10 +71,7 @@ class BatchBuilder:
         layout = self._layout
         columns = {field.name: self._field(field, raw[field.name]) for field in layout.fields}
         columns |= {output.column: self._answers(output, raw[output.column]) for output in layout.outputs}
-        for output in layout.labelled:
-            columns[output.label_column] = self._parse(
-                output.label_column, raw[output.label_column], output.parse_label
-            )
+        columns |= {output.label_column: self._labels(output, raw[output.label_column]) for output in layout.labelled}
         if MODEL_VERSION in raw:
             columns[MODEL_VERSION] = self._parse(MODEL_VERSION, raw[MODEL_VERSION], parse_category)
         if EMBEDDING in raw:
@@ -78,9 +90,10 @@ class BatchBuilder:
         for name, spelling in self._layout.used.items():
             bad, good = self.problems[f"unreadable_{name}"], self._readable[name]
             if self._is_mostly_bad(bad, good):
+                [(failure, _)] = self._failures[name].most_common(1)
                 raise ExporterError(
                     f"column {spelling}: {bad:,} of {bad + good:,} values cannot be read. "
-                    + _expected_values(name, self._layout)
+                    + (_ADVICE.get(failure) or _expected_values(name, self._layout))
                 )
         wrong = self.problems["wrong_length_embedding"]
         if self._is_mostly_bad(wrong, self._readable[EMBEDDING] - wrong):
@@ -97,11 +110,15 @@ class BatchBuilder:
         for raw, times in Counter(values).items():
             try:
                 parsed[raw] = parse(raw)
-            except ValueError:
-                self.problems[f"unreadable_{name}"] += times
+            except ValueError as error:
+                self._count_unreadable(name, error, times)
             else:
                 self._readable[name] += times * (parsed[raw] is not None)
         return list(map(parsed.get, values))
+
+    def _count_unreadable(self, name: str, error: ValueError, times: int) -> None:
+        self.problems[f"unreadable_{name}"] += times
+        self._failures[name][type(error)] += times
 
     def _field(self, field: Field, values: list[Any]) -> list[Any]:
         name, limit = field.name, field.most_values
@@ -130,13 +147,24 @@ class BatchBuilder:
                     return numbers
         return self._parse(name, values, partial(output.parse, decimal=self._marks.get(name)))
 
+    def _labels(self, output: Output, values: list[Any]) -> list[Any]:
+        name = output.label_column
+
+        def parse(raw: object) -> object:
+            return _UNCERTAIN if is_uncertain(raw) else output.parse_label(raw)
+
+        labels = self._parse(name, values, parse)
+        if uncertain := labels.count(_UNCERTAIN):
+            self.problems[f"uncertain_{name}"] += uncertain
+        return [None if label is _UNCERTAIN else label for label in labels]
+
     def _embeddings(self, values: list[Any]) -> list[Any]:
         vectors = []
         for raw in values:
             try:
                 vectors.append(parse_embedding(raw))
-            except ValueError:
-                self.problems[f"unreadable_{EMBEDDING}"] += 1
+            except ValueError as error:
+                self._count_unreadable(EMBEDDING, error, 1)
                 vectors.append(None)
         lengths = Counter(len(vector) for vector in vectors if vector is not None)
         self._readable[EMBEDDING] += lengths.total()
@@ -157,6 +185,10 @@ def _expected_values(name: str, layout: Layout) -> str:
     """The advice to show for a column whose values cannot be read."""
     expected = {output.column: output.expected_answer for output in layout.outputs}
     expected |= {output.label_column: output.expected_label for output in layout.labelled}
+    expected[PATIENT_AGE] = (
+        f"Give years, up to {OLDEST_PLAUSIBLE_AGE}, or name the unit, as in 018M or 400 days. "
+        f"Or set `fields: {{{PATIENT_AGE}: ignore}}`."
+    )
     expected[EMBEDDING] = (
         f"Give an array, a pgvector or a JSON list of at most {MAX_EMBEDDING_LENGTH:,} finite numbers."
     )

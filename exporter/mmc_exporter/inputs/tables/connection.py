@@ -13,6 +13,9 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import psycopg
+from psycopg.abc import Buffer
+from psycopg.adapt import Loader
+from psycopg.pq import Format
 
 from mmc_exporter.config import DatabaseUrl
 from mmc_exporter.errors import ExporterError, SourceDownError
@@ -27,6 +30,7 @@ _CONNECT_FAILURES = {
     "no password supplied": "it asks for a password. Give one in the URL, PGPASSWORD or ~/.pgpass",
     "pg_hba": "its pg_hba.conf does not admit this user from this host. Ask its administrator",
     "does not exist|no such database": "it has no such database or role. Check the URL",
+    "session is|hot standby mode": "no host is of the kind that target_session_attrs asks for. Check the URL",
     "timeout": "it did not answer in time. Check the host, the port and any firewall",
     "resolve|translate host": "the host's name is unknown. Check the URL",
     "invalid .*(option|value)": "the URL has an option that PostgreSQL does not accept. Check what follows its ?",
@@ -46,6 +50,15 @@ _NAMING_MISTAKES = {
 class QueryResult:
     columns: list[tuple[str, int]]  # each one's name and type oid
     rows: list[tuple[Any, ...]]
+
+
+class _TolerantText(Loader):
+    """Reads text as UTF-8, with a replacement mark for each byte that is not."""
+
+    format = Format.BINARY
+
+    def load(self, data: Buffer) -> str:
+        return str(data, "utf-8", "replace")
 
 
 @dataclass(frozen=True)
@@ -98,14 +111,22 @@ class Mirror:
             "IntervalStyle": "postgres",
             "extra_float_digits": "1",  # the shortest exact spelling, so a float4's 0.143 reads as 0.143
         }
+        if connection.info.parameter_status("server_encoding") == "SQL_ASCII":
+            # Such a database holds any bytes. Asked for UTF-8, it fails the whole statement on the first that is not.
+            settings["client_encoding"] = "SQL_ASCII"
+            connection.adapters.register_loader("text", _TolerantText)
         connection.execute(
             "SELECT set_config(name, value, true) FROM unnest(%s::text[], %s::text[]) AS setting(name, value)",
             (list(settings), list(settings.values())),
         )
-        cursor = connection.execute(statement, parameters, binary=True)
-        result = QueryResult(
-            [(column.name, column.type_code) for column in cursor.description or ()], cursor.fetchall()
-        )
+        cursor = connection.execute(statement.encode(), parameters, binary=True)
+        # psycopg would take a SQL_ASCII database's statements and column names for plain ASCII.
+        answer = cursor.pgresult
+        assert answer is not None
+        columns = [
+            ((answer.fname(at) or b"").decode(errors="replace"), answer.ftype(at)) for at in range(answer.nfields)
+        ]
+        result = QueryResult(columns, cursor.fetchall())
         connection.rollback()
         return result
 

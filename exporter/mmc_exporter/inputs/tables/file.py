@@ -1,6 +1,5 @@
 """A CSV or Parquet file, through DuckDB."""
 
-import glob
 import re
 import tempfile
 from collections.abc import Iterator
@@ -39,7 +38,7 @@ class FileTable:
             with path.open("rb") as file:
                 opener = open_parquet if file.read(4) == b"PAR1" else open_csv
             self._database = resources.enter_context(_private_database())
-            self.layout, self.decimal_marks = opener(self._database, glob.escape(str(path)), path.name, fields)
+            self.layout, self.decimal_marks = opener(self._database, path, fields)
             after = path.stat()
             if (after.st_mtime_ns, after.st_size) != (before.st_mtime_ns, before.st_size):
                 raise SourceDownError(f"{path} changed while it was being read. Run again once it is complete.")
@@ -105,6 +104,8 @@ class FileTable:
         try:
             yield
         except OSError as error:
+            if error.errno is None:  # Arrow's, on unpacking
+                raise ExporterError(f"{self._path.name} cannot be unpacked. Check that it is complete.") from None
             raise SourceDownError(f"cannot read {self._path}: {error.strerror}. Check `file`.") from None
         except duckdb.OutOfMemoryException:
             raise ExporterError(f"{self._path.name} has rows too large to read. Check its embeddings.") from None
@@ -115,8 +116,7 @@ class FileTable:
                 raise ExporterError(f'{place}: the text is not UTF-8. Save the file as "CSV UTF-8".') from None
             raise ExporterError(
                 f"{place}: cannot be read as CSV or Parquet. Check that the file is complete, that its quotes are "
-                "closed, that it does not mix Windows and Unix line endings, and that no row has more cells than "
-                "the header."
+                "closed, and that no row has more cells than the header."
             ) from None
 
 

@@ -3,16 +3,19 @@
 The columns are copied once, since a file in any order would otherwise be scanned again for every chunk.
 """
 
+import glob
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
-from mmc_exporter.domain.columns import ACQUIRED_AT, EMBEDDING, IMAGE_ID, name_key
+from mmc_exporter.domain.columns import ACQUIRED_AT, EMBEDDING, IMAGE_ID, LABEL_PREFIX, PREDICTION_PREFIX, name_key
 from mmc_exporter.domain.fields import Fields
 from mmc_exporter.domain.values import DecimalMark
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.inputs.tables.layout import Layout, match_columns
+from mmc_exporter.inputs.tables.line_endings import with_one_line_ending
 from mmc_exporter.inputs.tables.table import VECTOR_CUT, VECTOR_TEXT_CUT, quoted
 
 Opened = tuple[Layout, Mapping[str, DecimalMark]]
@@ -24,18 +27,22 @@ _AMBIGUOUS_NUMBER = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _DECIMAL = {",": r"[+-]?[\d.]*,\d+([eE][+-]?\d+)?", ".": r"[+-]?(\d*|[\d,]*,\d{3})\.\d+([eE][+-]?\d+)?"}
 
 
-def open_parquet(database: DuckDBPyConnection, path: str, subject: str, fields: Fields) -> Opened:
-    reader = f"read_parquet({_literal(path)}, hive_partitioning = false)"
+def open_parquet(database: DuckDBPyConnection, path: Path, fields: Fields) -> Opened:
+    reader = f"read_parquet({_literal(glob.escape(str(path)))}, hive_partitioning = false)"
     types = {name: kind for name, kind, *_ in database.sql(f"DESCRIBE FROM {reader}").fetchall()}
-    layout = match_columns(list(types), fields, subject)
+    layout = match_columns(list(types), fields, path.name)
     selected = (f"{_select_expression(name, quoted(c), types[c])} AS {quoted(name)}" for name, c in layout.used.items())
     database.execute(f"CREATE TABLE cells AS SELECT {', '.join(selected)} FROM {reader}")
     database.execute("CREATE VIEW source AS SELECT rowid AS _row, * FROM cells")
     return layout, {}
 
 
-def open_csv(database: DuckDBPyConnection, path: str, subject: str, fields: Fields) -> Opened:
-    reader = f"read_csv({_literal(path)}, {_CSV_OPTIONS})"
+def open_csv(database: DuckDBPyConnection, path: Path, fields: Fields) -> Opened:
+    with with_one_line_ending(path) as readable:
+        return _load_csv(database, f"read_csv({_literal(glob.escape(readable))}, {_CSV_OPTIONS})", path.name, fields)
+
+
+def _load_csv(database: DuckDBPyConnection, reader: str, subject: str, fields: Fields) -> Opened:
     top = database.sql(f"FROM {reader} LIMIT {_TITLE_ROWS}")
     columns, top_rows = top.columns, [[(cell or "").strip() for cell in row] for row in top.fetchall()]
     if not top_rows:
@@ -52,10 +59,27 @@ def open_csv(database: DuckDBPyConnection, path: str, subject: str, fields: Fiel
     ]
     named = max(index for index, cell in enumerate(header) if cell) + 1
     overflows = f"trim(concat('', {', '.join(['NULL', *columns[named:]])})) != ''"
-    database.execute(f"CREATE TABLE cells AS SELECT {overflows} AS _overflows, {', '.join(selected)} FROM {reader}")
+    # Each export of a joined file brings its own header.
+    time_name = layout.used[ACQUIRED_AT]
+    spellings = ", ".join(map(_literal, {time_name, f"\ufeff{time_name}", time_name.upper(), time_name.lower()}))
+    names_time = " OR ".join(f"{column} IN ({spellings})" for column in columns)
+    as_header = f"CASE WHEN {names_time} THEN [{', '.join(columns)}] END"
+    database.execute(
+        f"CREATE TABLE cells AS SELECT {overflows} AS _overflows, {as_header} AS _header, {', '.join(selected)} "
+        f"FROM {reader}"
+    )
+    for row, cells in database.sql(
+        f"SELECT rowid, _header FROM cells WHERE rowid > {header_row} AND _header IS NOT NULL"
+    ).fetchall():
+        if [name_key(cell or "") for cell in cells] != list(map(name_key, header)):
+            raise ExporterError(
+                f"{subject}, row {row - header_row} of the data: it is a second header, with other columns than the "
+                "first. Join only exports that have the same columns in the same order."
+            )
     filled = " OR ".join(f"trim({quoted(name)}) != ''" for name in layout.used if name != EMBEDDING)
     database.execute(
-        f"CREATE VIEW source AS SELECT rowid AS _row, * FROM cells WHERE rowid > {header_row} AND ({filled})"
+        f"CREATE VIEW source AS SELECT rowid AS _row, * FROM cells "
+        f"WHERE rowid > {header_row} AND _header IS NULL AND ({filled})"
     )
     [(overflowing,)] = database.sql("SELECT min(_row) FROM source WHERE _overflows").fetchall()
     if overflowing is not None:
@@ -109,7 +133,8 @@ def _decimal_marks(database: DuckDBPyConnection, columns: Mapping[str, str], sub
 
 
 def _select_expression(name: str, column: str, type_name: str) -> str:
-    is_list = type_name.endswith("]")
+    # An output's list keeps its empty items, so that one of several never passes for the only one.
+    is_list = type_name.endswith("]") and not name.startswith((PREDICTION_PREFIX, LABEL_PREFIX))
     if name != EMBEDDING:
         return f"array_to_string({column}::VARCHAR[], chr(92))" if is_list else f"{column}::VARCHAR"
     if type_name.count("[") != 1 or not type_name.startswith(("FLOAT", "DOUBLE", "DECIMAL")):

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmc_exporter.config import SourceConfig
-from mmc_exporter.domain.columns import ACQUIRED_AT, EMBEDDING
+from mmc_exporter.domain.columns import ACQUIRED_AT, EMBEDDING, LABEL_PREFIX, PREDICTION_PREFIX
 from mmc_exporter.domain.fields import Fields
 from mmc_exporter.domain.times import EARLIEST_DAY, Moment, parse_time
 from mmc_exporter.domain.values import DecimalMark
@@ -182,7 +182,11 @@ def _select_expression(name: str, spelling: str, type_name: str) -> str:
         return f"array_send({bounded}{'' if type_name == '_float4' else '::float8[]'})"
     if type_name in ("json", "jsonb"):
         return f"{column} #>> '{{}}'"
-    return f"array_to_string({column}, chr(92))" if type_name.startswith("_") else f"{column}::text"
+    if not type_name.startswith("_"):
+        return f"{column}::text"
+    # An output's array keeps its NULLs, so that one of several never passes for the only one.
+    for_null = "'NULL'" if name.startswith((PREDICTION_PREFIX, LABEL_PREFIX)) else "NULL"
+    return f"array_to_string({column}, chr(92), {for_null})"
 
 
 def _decode_array(raw: bytes) -> NDArray:
