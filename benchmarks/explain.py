@@ -68,7 +68,7 @@ def trial(seed: int, images_per_day: float = 30, method: Method = METHOD) -> Ite
     )
     first = FIRST_DAY.toordinal()
     reference = simulated(site)
-    scope = calibrate(reference, first, first + REFERENCE_DAYS - 1, [WHOLE_SITE], method, run_here)[WHOLE_SITE]
+    scope = calibrate(reference, first, first + REFERENCE_DAYS - 1, [WHOLE_SITE], method, {}, run_here)[WHOLE_SITE]
     for incident, after in incidents(np.random.default_rng(seed)):
         day = first + START + after - 1
         images = simulated(replace(site, days=START + after, incidents=(incident,)))

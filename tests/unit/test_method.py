@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
+from scipy.special import expit
 from scipy.stats import pearsonr, wasserstein_distance
 from sklearn.metrics import roc_auc_score
 
@@ -138,7 +139,7 @@ def test_a_whole_score_equals_a_literal_reading_of_the_method():
     view = (random.random(count) < 0.3 + 0.3 * late).astype(np.uint64) + 1
     age = random.normal(50 + 8 * late, 10)
     truth = (random.random((count, 2)) < 0.4).astype(np.float32)
-    outputs = (truth + random.normal(0.5 * late[:, None], 1, (count, 2))).astype(np.float32)
+    outputs = expit(truth + random.normal(0.5 * late[:, None], 1, (count, 2))).astype(np.float32)
 
     def psi(name, values, distance, window, cap):
         pool = [i for i in np.flatnonzero(~late) if i not in window]
@@ -189,7 +190,7 @@ def test_a_whole_score_equals_a_literal_reading_of_the_method():
         labels=dict(zip("ab", truth.T, strict=True)),
     )
     method, reference = Method({"view": "category", "age": "number"}, draws=3), images.take(~late)
-    calibration = calibrate(reference, 0, 69, [WHOLE_SITE], method, run_here)[WHOLE_SITE]
+    calibration = calibrate(reference, 0, 69, [WHOLE_SITE], method, {}, run_here)[WHOLE_SITE]
     wanted = ScopeWindows(
         scope=WHOLE_SITE, calibration=calibration, method=method, reference=reference, images=images, days=[99]
     )

@@ -1,6 +1,6 @@
 """The reference: the period in which the model was known to work, and all that a calibration froze of it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 
@@ -14,11 +14,13 @@ from mmc_exporter.detectors.mmc_plus.calibration import (
 )
 from mmc_exporter.detectors.mmc_plus.distances import Runner
 from mmc_exporter.detectors.performance.measures import Bands, fit_bands
+from mmc_exporter.domain.error_codes import UsualByColumn, without_codes
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.outputs import outputs_of
-from mmc_exporter.domain.scope import Scope
+from mmc_exporter.domain.scope import WHOLE_SITE, Scope
+from mmc_exporter.domain.usual_values import usual_values
 
-__all__ = ["Reference", "Runner", "bands_of", "calibrate_reference"]
+__all__ = ["Reference", "Runner", "bands_of", "calibrate_reference", "recalibrated"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,8 +30,9 @@ class Reference:
     first: date
     last: date
     method: Method
-    images: Images
+    images: Images  # without their error codes
     scopes: Mapping[Scope, ScopeCalibration]  # the ordinary distances of MMC+
+    usual_values: UsualByColumn = field(default_factory=dict)  # by which error codes are told
     gate: FrozenGate | None = None
     bands: Mapping[Scope, Bands] = field(default_factory=dict)  # of performance, which follow late labels
     reads_files: bool = False
@@ -47,6 +50,17 @@ class Reference:
             self._images_by_scope[scope] = self.of(scope).images.of_scope(scope)
         return self._images_by_scope[scope]
 
+    def screened(self, images: Images, scopes: Collection[Scope]) -> dict[Scope, Images]:
+        """Each scope's part of the whole site's `images`, with NaN for what its own reference takes for error codes."""
+        site = without_codes(images, self.usual_values)
+        own = {scope: without_codes(images, reference.usual_values) for scope, reference in self.overrides.items()}
+        return {scope: own.get(scope, site).of_scope(scope) for scope in scopes}
+
+    def watched_findings(self) -> tuple[str, ...]:
+        """The findings in the whole site's MMC+. If it has none, those that the reference has."""
+        components = (usual.component for usual in self.calibration_of(WHOLE_SITE).components)
+        return next((c.findings for c in components if c.group == "predictions"), self.images.findings())
+
     def calibration_of(self, scope: Scope) -> ScopeCalibration:
         return self.of(scope).scopes.get(scope, UNCALIBRATED)
 
@@ -59,10 +73,17 @@ def calibrate_reference(
 ) -> Reference:
     """Do the slow part of fitting, once. The whole site's reference covers its points of care too, and has the gate."""
     images = images.of_scope(scope).compacted()
+    usual = usual_values(images, method.fields, method.output_ranges)
+    images = without_codes(images, usual)
     scopes = [scope, *images.points_of_care()] if scope.is_whole_site else [scope]
-    calibrated = calibrate(images, first.toordinal(), last.toordinal(), scopes, method, run)
+    calibrated = calibrate(images, first.toordinal(), last.toordinal(), scopes, method, usual, run)
     reference = Reference(
-        first=first, last=last, method=method, images=images, scopes={s: calibrated[s] for s in scopes}
+        first=first,
+        last=last,
+        method=method,
+        images=images,
+        scopes={s: calibrated[s] for s in scopes},
+        usual_values=usual,
     )
     components = (own.component for own in calibrated[scope].components)
     if scope.is_whole_site and any(c.group == "appearance" and not c.constant for c in components):
@@ -70,10 +91,17 @@ def calibrate_reference(
     return reference
 
 
+def recalibrated(reference: Reference, run: Runner) -> Reference:
+    """The reference with its ordinary distances measured anew. It keeps its images, scopes and gate."""
+    period = reference.first.toordinal(), reference.last.toordinal()
+    scopes = calibrate(reference.images, *period, list(reference.scopes), reference.method, reference.usual_values, run)
+    return replace(reference, scopes={scope: scopes[scope] for scope in reference.scopes})
+
+
 def bands_of(reference: Reference, labelled: Images, operating_points: Mapping[str, float]) -> dict[Scope, Bands]:
     """Each scope's performance bands. `labelled` are the reference's images, with the labels that they have by now."""
     findings, length = reference.images.findings(), reference.method.window_days
-    bands = {}
+    labelled, bands = without_codes(labelled, reference.usual_values), {}
     for scope in reference.scopes:
         images = labelled.of_scope(scope)
         ends = usable_windows(images.days, reference.first.toordinal(), reference.last.toordinal(), length).tolist()

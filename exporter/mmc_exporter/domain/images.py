@@ -1,7 +1,7 @@
 """Many images as NumPy columns, which is what the detectors read."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +31,8 @@ class Images:
     embeddings: NDArray[np.float32]  # without rows, if they were not loaded
     similarities: NDArray[np.float64]  # to the reference, as the sketch gate measures it
     spellings: Mapping[str, Mapping[int, str]]  # for each category, how its codes were first typed
+    # For each column that had error codes, by its name in the source, where. They are NaN in the column itself.
+    coded: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
 
     @classmethod
     def from_columns(
@@ -79,6 +81,7 @@ class Images:
             unreadable=self.unreadable[which],
             embedding_rows=self.embedding_rows[which],
             similarities=self.similarities[which],
+            coded={name: column[which] for name, column in self.coded.items()},
         )
 
     def span(self, last: int, days: int) -> slice:
@@ -118,14 +121,10 @@ class Images:
         return self.numbers[name] if name in self.numbers else np.full(len(self), np.nan)
 
     def findings(self) -> tuple[str, ...]:
-        """The findings that the model has answered.
-
-        One that is under half as common as the commonest is left out. The vector of outputs needs all its findings, so
-        one that began in a reference's last week would otherwise void the outputs of all the weeks before.
-        """
+        """The findings that the model has answered, but for those with only a few stray answers among many."""
         counts = {name: int(np.count_nonzero(~np.isnan(column))) for name, column in self.predictions.items()}
-        most = max(counts.values(), default=0)
-        return tuple(sorted(name for name, count in counts.items() if count and 2 * count >= most))
+        least = min(MIN_SHOWN_IMAGES, max(counts.values(), default=0) / 2)
+        return tuple(sorted(name for name, count in counts.items() if count and count >= least))
 
     def outputs(self, findings: tuple[str, ...]) -> NDArray[np.float32]:
         """The model's outputs, (images, findings)."""

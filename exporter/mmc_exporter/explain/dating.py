@@ -14,7 +14,7 @@ from mmc_exporter.domain.days import DAY, WEEK_DAYS
 from mmc_exporter.domain.images import Images
 from mmc_exporter.explain.ranking import last_week, likeness_of
 from mmc_exporter.explain.statistics import onset
-from mmc_exporter.store import scores, windows
+from mmc_exporter.store import calibrations, scores, windows
 from mmc_exporter.store.revisions import Selection
 from mmc_exporter.store.scores import Score
 
@@ -67,7 +67,9 @@ def find_onset(
         reference, rows = (sample.of_scope(score.scope) for sample in compared)
         if likeness := likeness_of(component, reference, last_week(rows) if only_last_week else rows):
             if first < window_from:
-                rows = windows.load(connection, score.model, first, last, as_of).images.of_scope(score.scope)
+                calibration = calibrations.by_id(calibrations.load(connection, score.model), score.calibration_id)
+                rows = windows.load(connection, score.model, first, last, as_of).images
+                rows = calibrations.screened(connection, calibration, rows).of_scope(score.scope)
             which, likenesses = likeness.of(rows)
             start = onset.from_images(rows.days[which], likenesses, float(likeness.of(reference)[1].mean()))
             return _onset(start, rows.days[which], "images")

@@ -40,20 +40,12 @@ def differences(component: Component, reference: Images, now: Images) -> tuple[D
         return category_differences(component.name, reference, now)
     if component.group == "appearance":
         return ()
+    if component.group == "predictions":
+        return _output_differences(component.findings, reference, now)
     plain = replace(component, usual=None)
     before, after = (values_of(plain, images)[1].astype(float) for images in (reference, now))
     if min(len(before), len(after)) < MIN_SHOWN_IMAGES:
         return ()
-    if component.group == "predictions":
-        moved = np.abs(after.mean(axis=0) - before.mean(axis=0)) / (before.std(axis=0) + after.std(axis=0) + 1e-9)
-        return tuple(
-            Difference(
-                Output(finding=component.findings[at]).mean_in_words,
-                _four_digits(before[:, at].mean()),
-                _four_digits(after[:, at].mean()),
-            )
-            for at in np.argsort(-moved)[:MOST_NAMED]
-        )
     if component.usual is not None:
         odd_before, odd_now = (share_of(values[:, 0] != component.usual[0]) for values in (before, after))
         name = f"values other than {figure(component.usual[0])} on"
@@ -62,6 +54,18 @@ def differences(component: Component, reference: Images, now: Images) -> tuple[D
     if abs(after.std() - before.std()) > abs(after.mean() - before.mean()) / 2:
         found.append(Difference("spread (standard deviation)", _four_digits(before.std()), _four_digits(after.std())))
     return tuple(found)
+
+
+def _output_differences(findings: tuple[str, ...], reference: Images, now: Images) -> tuple[Difference, ...]:
+    """The means that moved most, each in its own unit and over the images that have its finding."""
+    moved = {}
+    for finding, *answers in zip(findings, reference.outputs(findings).T, now.outputs(findings).T, strict=True):
+        before, after = (own[~np.isnan(own)].astype(float) for own in answers)
+        if min(len(before), len(after)) >= MIN_SHOWN_IMAGES:
+            means = _four_digits(before.mean()), _four_digits(after.mean())
+            size = abs(after.mean() - before.mean()) / (before.std() + after.std() + 1e-9)
+            moved[Difference(Output(finding=finding).mean_in_words, *means)] = size
+    return tuple(sorted(moved, key=lambda difference: -moved[difference])[:MOST_NAMED])
 
 
 def category_differences(name: str, reference: Images, now: Images) -> tuple[Difference, ...]:

@@ -86,9 +86,10 @@ def carried_on(connection: Connection, lines: Mapping[Scope, Timeline], until: d
 
 
 def _recalibration_marks(own: Sequence[Score], history: Sequence[Calibration]) -> Iterator[Mark]:
+    decisions = {calibration.id: calibration.decision_id for calibration in history}
     for before, score in pairwise(own):
-        if before.calibration_id != score.calibration_id:
-            new = calibrations.by_id(history, score.calibration_id)
+        if decisions[before.calibration_id] != decisions[score.calibration_id]:
+            new = calibrations.by_id(history, decisions[score.calibration_id])
             text = f"recalibrated on {new.reference_from} to {new.reference_to} by {new.made_by}: {new.reason}"
             yield Mark(score.day, "R", text)
 

@@ -50,8 +50,10 @@ def freeze(job: Job, draft: Calibration) -> Calibration:
         )
     if scope.is_whole_site:
         settings = replace(settings, embedding_length=images.embeddings.shape[1] or None)
+    settings = replace(settings, usual_values=reference.usual_values, refit_of=None)
+    as_read = replace(reference, images=images)  # the store keeps the error codes
     with job.store.write() as connection:
-        return calibrations.add(connection, replace(draft, settings=settings, scopes=reference.scopes), reference)
+        return calibrations.add(connection, replace(draft, settings=settings, scopes=reference.scopes), as_read)
 
 
 def require_volume(job: Job, images: Images, first: date, last: date) -> None:

@@ -31,7 +31,8 @@ def preview_new_reference(
     scope = points_of_care.as_stored(connection, model, scope)
     history = calibrations.require(connection, model)
     current = in_force(history, scope, date.max)
-    period = windows.load(connection, model, first, last).images.of_scope(scope)
+    period = calibrations.screened(connection, current, windows.load(connection, model, first, last).images)
+    period = period.of_scope(scope)
     stored = f"{count(len(period))} stored images"
     yield f"{model}, {scope.name or 'whole site'}: a new reference of {first} to {last} ({stored})"
     yield f"in place of {_named(current)}."

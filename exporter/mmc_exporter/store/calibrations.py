@@ -9,19 +9,22 @@ from sqlalchemy import Connection, func, select
 
 from mmc_exporter.detectors.mmc_plus.calibration import UNCALIBRATED, Method, ScopeCalibration
 from mmc_exporter.detectors.reference import Reference
+from mmc_exporter.domain.error_codes import UsualByColumn, without_codes
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
+from mmc_exporter.domain.usual_values import usual_values
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.store import models, references, trail
 from mmc_exporter.store.encoding import by_scope_from_json, by_scope_to_json, from_json, to_json
 from mmc_exporter.store.schema import calibrations
 
 CONFIG_ACTOR = "configuration"  # who made a model's first calibration
+UPGRADE_ACTOR = "upgrade"  # who refitted one
 
 
 @dataclass(frozen=True, kw_only=True)
 class FrozenSettings:
-    """What the config said when a calibration was made."""
+    """What the config said when a calibration was made, and what its reference fixed of how rows are read."""
 
     method: Method
     timezone: str
@@ -29,6 +32,8 @@ class FrozenSettings:
     configured_reference: tuple[date, date]
     encoder_id: int | None = None  # the exact weights and preprocessing, if files were embedded
     embedding_length: int | None = None
+    usual_values: UsualByColumn | None = None  # None if release 0.1.0 made it
+    refit_of: int | None = None  # the calibration whose place an upgrade gave to this one
 
     def reads_like(self, other: "FrozenSettings") -> bool:
         """Whether a source row becomes the same stored row under both."""
@@ -55,6 +60,11 @@ class Calibration:
     reference_digest: str = ""
     recorded_at: datetime | None = None
 
+    @property
+    def decision_id(self) -> int:
+        """The id under which its reference was chosen. A refit is no decision, and keeps the one that it replaces."""
+        return self.settings.refit_of or self.id
+
     def scope(self, scope: Scope) -> ScopeCalibration:
         return self.scopes.get(scope, UNCALIBRATED)
 
@@ -63,9 +73,9 @@ _PLAIN = [column.name for column in fields(Calibration) if column.name not in ("
 
 
 def load(connection: Connection, model: str, as_of: datetime | None = None) -> list[Calibration]:
-    """A model's calibrations, oldest first."""
+    """A model's calibrations, oldest first. A refit comes straight after the one that it replaces."""
     query = select(calibrations).where(calibrations.c.model == model).order_by(calibrations.c.id)
-    return [
+    history = [
         Calibration(
             **{name: row[name] for name in _PLAIN},
             made_for=Scope.named(row["point_of_care"]),
@@ -74,6 +84,7 @@ def load(connection: Connection, model: str, as_of: datetime | None = None) -> l
         )
         for row in connection.execute(query.where(calibrations.c.recorded_at <= as_of) if as_of else query).mappings()
     ]
+    return sorted(history, key=lambda calibration: calibration.decision_id)
 
 
 def require(connection: Connection, model: str) -> list[Calibration]:
@@ -91,6 +102,11 @@ def by_id(history: Sequence[Calibration], calibration_id: int) -> Calibration:
     raise ExporterError(f"{history[0].model} has no calibration {calibration_id}, only {known}.")
 
 
+def as_refitted(history: Sequence[Calibration], calibration_id: int) -> Calibration:
+    """The calibration with this id, or the refit that has taken its place."""
+    return next((c for c in history if c.settings.refit_of == calibration_id), None) or by_id(history, calibration_id)
+
+
 def in_force(history: Sequence[Calibration], scope: Scope, day: date) -> Calibration:
     """The newest calibration that covers this scope and has taken effect. Before any has, it is the first."""
     covering = (c for c in reversed(history) if c.made_for in (WHOLE_SITE, scope))
@@ -106,12 +122,16 @@ def all_in_force(history: Sequence[Calibration], day: date) -> dict[Scope, Calib
 def reference_of(connection: Connection, calibration: Calibration, *, embeddings: bool) -> Reference:
     """What a calibration froze, as the detectors take it. Without `embeddings` it is quick to load, and has no gate."""
     images, gate = references.load(connection, calibration.origin_id, embeddings=embeddings)
+    usual, method = calibration.settings.usual_values, calibration.settings.method
+    if usual is None:
+        usual = usual_values(images, method.fields, method.output_ranges)
     return Reference(
         first=calibration.reference_from,
         last=calibration.reference_to,
-        method=calibration.settings.method,
-        images=images,
+        method=method,
+        images=without_codes(images, usual),
         scopes=calibration.scopes,
+        usual_values=usual,
         gate=gate,
         reads_files=calibration.settings.encoder is not None,
         calibration_id=calibration.id,
@@ -119,12 +139,18 @@ def reference_of(connection: Connection, calibration: Calibration, *, embeddings
 
 
 def reference_images(connection: Connection, calibration: Calibration) -> Images:
-    """The images of a calibration's reference, without their embeddings."""
-    return references.load(connection, calibration.origin_id, embeddings=False)[0]
+    """The images of a calibration's reference, without their embeddings and error codes."""
+    return reference_of(connection, calibration, embeddings=False).images
+
+
+def screened(connection: Connection, calibration: Calibration, images: Images) -> Images:
+    """The whole site's images of some days, with NaN for what this calibration takes for error codes."""
+    usual = calibration.settings.usual_values or reference_of(connection, calibration, embeddings=False).usual_values
+    return without_codes(images, usual)
 
 
 def add(connection: Connection, calibration: Calibration, reference: Reference | None) -> Calibration:
-    """Freeze a calibration with its reference or, without one, put back the calibration `origin_id`."""
+    """Freeze a calibration with its reference or, without one, on the stored reference of `origin_id`."""
     number = (connection.scalar(select(func.max(calibrations.c.id))) or 0) + 1
     calibration = replace(calibration, id=number, recorded_at=datetime.now(UTC))
     if reference:
@@ -137,9 +163,12 @@ def add(connection: Connection, calibration: Calibration, reference: Reference |
     }
     shown = ("id", "point_of_care", "reference_from", "reference_to", "effective_from", "reason", "origin_id")
     details = {name: row[name] for name in shown}
+    if refit_of := calibration.settings.refit_of:
+        details["refit_of"] = refit_of
     trail.append(
         connection, "calibration", calibration.model, details, actor=calibration.made_by, rows={calibrations: [row]}
     )
     models.mark_scores_stale(connection, calibration.model, calibration.effective_from)
-    models.update(connection, calibration.model, stale_rows_from=None)
+    if not refit_of:
+        models.update(connection, calibration.model, stale_rows_from=None)
     return calibration

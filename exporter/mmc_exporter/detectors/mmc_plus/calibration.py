@@ -1,7 +1,7 @@
 """Calibrating MMC+: each component's ordinary distance from a scope's reference (equations 6 and 7)."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated
 
@@ -25,8 +25,10 @@ from mmc_exporter.detectors.mmc_plus.distances import (
     RandomWindow,
     Runner,
 )
+from mmc_exporter.detectors.mmc_plus.gaps import blocks
 from mmc_exporter.domain.auroc import micro_auroc
 from mmc_exporter.domain.columns import POINT_OF_CARE
+from mmc_exporter.domain.error_codes import UsualByColumn
 from mmc_exporter.domain.fields import FieldKind
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import Scope
@@ -80,6 +82,13 @@ class ComponentCalibration:
     shuffled_mean: float  # ζ₀
     shuffled_deviation: float  # η₀
     importance: float = 1.0  # α
+    # Of `predictions`, if its findings are not all answered on the same images. The figures above are the first's.
+    blocks: tuple["ComponentCalibration", ...] = ()
+
+    @property
+    def measured(self) -> tuple["ComponentCalibration", ...]:
+        """What distances are measured for: its blocks, or else itself."""
+        return self.blocks or (self,)
 
     @property
     def unit(self) -> float:
@@ -124,9 +133,9 @@ def volume_problem(days: NDArray[np.int64], first: int, last: int, length: int) 
 
 
 def calibrate(
-    reference: Images, first: int, last: int, scopes: Sequence[Scope], method: Method, run: Runner
+    reference: Images, first: int, last: int, scopes: Sequence[Scope], method: Method, usual: UsualByColumn, run: Runner
 ) -> dict[Scope, ScopeCalibration]:
-    """Calibrate each scope on its images of the days `first` to `last`."""
+    """Calibrate each scope on its images of the days `first` to `last`, which must be free of error codes."""
     problems: dict[Scope, ScopeCalibration] = {}
     drafts = []
     for scope in scopes:
@@ -134,9 +143,10 @@ def calibrate(
         if problem := volume_problem(images.days, first, last, method.window_days):
             problems[scope] = ScopeCalibration(len(images), problem=problem)
         else:
-            drafts.append(_Draft(scope, images, usable_windows(images.days, first, last, method.window_days), method))
+            ends = usable_windows(images.days, first, last, method.window_days)
+            drafts.append(_Draft(scope, images, ends, method, usual))
 
-    _measure([(draft, component) for draft in drafts for component in draft.candidates], run)
+    _measure([(draft, component) for draft in drafts for component in draft.to_measure()], run)
     # This one waits for the others, since it watches the fields that turned out to be unused.
     _measure([(draft, draft.missing_fields()) for draft in drafts], run)
     return problems | {draft.scope: draft.finish() for draft in drafts}
@@ -152,13 +162,21 @@ def _measure(work: list[tuple["_Draft", Component]], run: Runner) -> None:
 class _Draft:
     """One scope's calibration while its distances are being measured."""
 
-    def __init__(self, scope: Scope, images: Images, ends: NDArray[np.int64], method: Method) -> None:
-        self.scope, self.images, self.ends, self.method = scope, images, ends, method
+    def __init__(
+        self, scope: Scope, images: Images, ends: NDArray[np.int64], method: Method, usual: UsualByColumn
+    ) -> None:
+        self.scope, self.images, self.ends, self.method, self.usual_values = scope, images, ends, method, usual
         fields = {name: kind for name, kind in method.fields.items() if scope.is_whole_site or name != POINT_OF_CARE}
         self.candidates = candidates(fields, images)
         self.components: list[ComponentCalibration] = []
         self.distances: dict[str, NDArray[np.float64]] = {}
         self.unused: dict[str, str] = {}
+
+    def to_measure(self) -> Iterator[Component]:
+        """The candidates, with `predictions` once for each block of its findings."""
+        for candidate in self.candidates:
+            for block in blocks(self.images, candidate.findings) or [()]:
+                yield replace(candidate, findings=block)
 
     def missing_fields(self) -> Component:
         parts = tuple(part for part in self.candidates if part.kind != "category" or part.name in self.unused)
@@ -169,7 +187,7 @@ class _Draft:
 
     def plan(self, candidate: Component) -> tuple[DistanceTask, DistanceTask] | None:
         """The tasks for a component's real windows and its shuffled ones, or None if it is unused."""
-        component = fit_component(candidate, self.images)
+        component = fit_component(candidate, self.images, self.usual_values)
         if isinstance(component, str):
             self.unused[candidate.name] = component
             return None
@@ -222,7 +240,7 @@ class _Draft:
             and not usual.component.constant
             and (r := _correlation(self.distances[usual.component.name], aurocs)) is not None
         }
-        calibrations = self.components
+        calibrations = _with_blocks_joined(self.components)
         if any(correlations.values()):
             others = sum(correlations.values()) / len(correlations)
             calibrations = [
@@ -231,7 +249,24 @@ class _Draft:
                 else usual
                 for usual in calibrations
             ]
-        return ScopeCalibration(len(self.images), tuple(calibrations), self.unused)
+        unused = {name: why for name, why in self.unused.items() if name not in self.distances}
+        return ScopeCalibration(len(self.images), tuple(calibrations), unused)
+
+
+def _with_blocks_joined(calibrations: Sequence[ComponentCalibration]) -> list[ComponentCalibration]:
+    """The calibrations with those of the outputs' blocks as one, which has all their findings."""
+    found = tuple(usual for usual in calibrations if usual.component.group == "predictions")
+    if len(found) < 2:
+        return list(calibrations)
+    whole = replace(
+        found[0].component,
+        findings=tuple(sorted(finding for block in found for finding in block.component.findings)),
+        scales={finding: scale for block in found for finding, scale in block.component.scales.items()},
+        constant=all(block.component.constant for block in found),
+        usual=None,
+    )
+    joined = replace(found[0], component=whole, blocks=found)
+    return [joined if usual is found[0] else usual for usual in calibrations if usual not in found[1:]]
 
 
 def _correlation(distances: NDArray[np.float64], aurocs: NDArray[np.float64]) -> float | None:

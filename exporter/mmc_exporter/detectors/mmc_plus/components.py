@@ -1,13 +1,15 @@
 """What MMC+ compares: which components a reference supports, and their values for any images."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mmc_exporter.domain.codes import MISSING, code_of
+from mmc_exporter.domain.columns import PREDICTION_PREFIX
+from mmc_exporter.domain.error_codes import UsualByColumn, storm_days
 from mmc_exporter.domain.fields import FieldKind, field_named
 from mmc_exporter.domain.images import Images
 
@@ -20,6 +22,7 @@ NO_VALUE = "no value in the reference"
 
 MIN_REFERENCE_VALUES = 250
 CONSTANT_SHARE = 0.99
+OUTPUT_LIMITS = (-1, 2)  # an output is clipped to these once it is scaled, so that one wild answer moves nothing
 
 _TITLES = {
     MISSING_FIELDS: "Missing data",
@@ -41,6 +44,9 @@ class Component:
     limits: tuple[float, float] | None = None  # a number is clipped to these
     deviation: float | None = None  # a number's σ
     findings: tuple[str, ...] = ()  # of `predictions`
+    # The answers that count as 0 and 1, for each of those findings that is no probability.
+    scales: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    verbatim: bool = False  # as release 0.1.0 read outputs: unclipped, and only of images that have every finding
     parts: tuple["Component", ...] = ()  # of `missing_fields`: those whose absence it records
 
     @property
@@ -81,15 +87,20 @@ def present(component: Component, images: Images) -> NDArray[np.bool_]:
     if component.group == "appearance":
         return images.embedding_rows >= 0
     if component.group == "predictions":
-        findings = component.findings
-        return np.isnan(images.outputs(findings)).sum(axis=1) == 0 if findings else images.has_result()
+        if not component.findings:
+            return images.has_result()
+        answered = ~np.isnan(images.outputs(component.findings))
+        return np.all(answered, axis=1) if component.verbatim else np.any(answered, axis=1)
     if component.kind == "number":
         return ~np.isnan(images.number(component.name))
     return images.category(component.name) != MISSING
 
 
 def column(component: Component, images: Images) -> Column:
-    """A component's values for these images: codes for a category, else floats, (n,) or (n, d)."""
+    """A component's values for these images: codes for a category, else floats, (n,) or (n, d).
+
+    A vector of outputs has NaN for each finding that its image lacks.
+    """
     values: NDArray
     if component.group == "appearance":
         which, values = images.embedded()
@@ -100,8 +111,7 @@ def column(component: Component, images: Images) -> Column:
         values = _values(component, images)[which]
     if component.usual is not None:
         usual = np.asarray(component.usual, values.dtype)
-        same = (values.reshape(-1, len(usual)) == usual).all(axis=1)
-        values = same.astype(np.uint64)
+        values = _agree(values.reshape(-1, len(usual)), usual).astype(np.uint64)
     elif component.limits is not None:
         values = np.clip(values, *component.limits)
     return Column(images.keys[which], images.days[which], values)
@@ -111,15 +121,37 @@ def _values(component: Component, images: Images) -> NDArray:
     if component.name == MISSING_FIELDS:
         lacking = np.zeros(len(images), np.uint64)
         for part in component.parts:
-            lacking[~present(part, images)] ^= np.uint64(code_of(part.name))
+            lacking[_lacks(part, images)] ^= np.uint64(code_of(part.name))
         return lacking
     if component.group == "predictions":
-        return images.outputs(component.findings)
+        return _scaled_outputs(component, images)
     return images.number(component.name) if component.kind == "number" else images.category(component.name)
 
 
-def fit_component(component: Component, reference: Images) -> Component | str:
-    """The component with its constant value or limits fitted to the reference, or the reason that it is unused."""
+def _scaled_outputs(component: Component, images: Images) -> NDArray[np.float32]:
+    outputs = images.outputs(component.findings)
+    for index, finding in enumerate(component.findings):
+        if finding in component.scales:
+            low, high = component.scales[finding]
+            outputs[:, index] = (outputs[:, index] - low) / (high - low)
+    return outputs if component.verbatim else np.clip(outputs, *OUTPUT_LIMITS)
+
+
+def _lacks(component: Component, images: Images) -> NDArray[np.bool_]:
+    """Which images have nothing in the component's columns. An error code is something, except in a storm of them."""
+    given = present(component, images)
+    columns = [PREDICTION_PREFIX + finding for finding in component.findings] or [component.name]
+    codes = [images.coded[name] for name in columns if name in images.coded]
+    if not codes:
+        return ~given
+    coded = ~given & np.any(codes, axis=0)
+    return ~given & (~coded | np.isin(images.days, storm_days(images.days[coded], images.days[given | coded])))
+
+
+def fit_component(component: Component, reference: Images, usual_values: UsualByColumn) -> Component | str:
+    """The component with its scales, constant value or limits fitted to the reference, or why it is unused."""
+    columns = {finding: usual_values.get(PREDICTION_PREFIX + finding) for finding in component.findings}
+    component = replace(component, scales={name: own.scale for name, own in columns.items() if own and own.scale})
     count = len(reference) if component.name == MISSING_FIELDS else int(present(component, reference).sum())
     if count == 0:
         return NO_VALUE
@@ -131,7 +163,10 @@ def fit_component(component: Component, reference: Images) -> Component | str:
         return replace(component, constant=True, usual=None if component.kind == "category" else tuple(usual.tolist()))
     if component.kind != "number":
         return component
-    low, high = np.quantile(values, [0.001, 0.999]).tolist()
+    own = usual_values.get(component.name)
+    # A few values in another unit would widen the limits until they clipped nothing.
+    real = values[(values >= own.low) & (values <= own.high)] if own else values
+    low, high = np.quantile(real if len(real) > len(values) / 2 else values, [0.001, 0.999]).tolist()
     limits = (low - 3 * (high - low), high + 3 * (high - low))
     return replace(component, limits=limits, deviation=float(np.clip(values, *limits).std()))
 
@@ -139,6 +174,9 @@ def fit_component(component: Component, reference: Images) -> Component | str:
 def _constant_value(values: NDArray) -> NDArray | None:
     """The value that holds 99% of the rows, if one does."""
     rows = values.reshape(len(values), -1)
+    if np.isnan(rows).any():
+        candidate = np.array([np.quantile(own[~np.isnan(own)], 0.5, method="lower") for own in rows.T], rows.dtype)
+        return candidate if _agree(rows, candidate).mean() >= CONSTANT_SHARE else None
     # Such a value also holds the median of the first coordinate, and most of the rows that share that median.
     middle = np.sort(rows[:, 0])[len(rows) // 2]
     sharing = np.flatnonzero(rows[:, 0] == middle)
@@ -146,3 +184,8 @@ def _constant_value(values: NDArray) -> NDArray | None:
         return None
     candidate = np.sort(rows[sharing], axis=0)[len(sharing) // 2]
     return candidate if (rows == candidate).all(axis=1).mean() >= CONSTANT_SHARE else None
+
+
+def _agree(rows: NDArray, usual: NDArray) -> NDArray[np.bool_]:
+    """Which rows have the usual value wherever they have one."""
+    return np.all((rows == usual) | np.isnan(rows), axis=1)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mmc_exporter.detectors.mmc_plus import draws
 from mmc_exporter.detectors.mmc_plus.components import Column, Component
+from mmc_exporter.detectors.mmc_plus.gaps import with_like_gaps
 
 MIN_SAMPLE = 50
 WINDOWS_PER_TASK = 16  # long enough for warm starts to pay, short enough to share out among cores
@@ -150,11 +151,18 @@ class _VectorComparison:
     def __init__(self, task: DistanceTask) -> None:
         from mmc_exporter.transport.solver import ExactTransport, Transport
 
-        self.images = task.images
-        self.transport = (ExactTransport if task.exact else Transport)(task.reference.values)
+        self.task, self.solver = task, ExactTransport if task.exact else Transport
+        self.may_have_gaps = task.component.group == "predictions"
+        complete = not (self.may_have_gaps and np.isnan(task.reference.values).any())
+        self.transport = self.solver(task.reference.values) if complete else None
 
     def distances(self, rows: NDArray, u: NDArray, v: NDArray, w: NDArray) -> tuple[NDArray, NDArray]:
-        return self.transport.distances(self.images.values[rows], u, v, w)
+        reference, images = self.task.reference, self.task.images
+        window = images.values[rows]
+        if self.transport and not (self.may_have_gaps and np.isnan(window).any()):
+            return self.transport.distances(window, u, v, w)
+        known, window = with_like_gaps((reference.keys, reference.values), (images.keys[rows], window), self.task.salt)
+        return self.solver(known).distances(window, u, v, w)
 
     def effect_size(self, rows: NDArray, distance: float) -> None:
         return None

@@ -98,7 +98,7 @@ def unscored(window: Images, day: int, status: Status) -> WindowScore:
 
 
 def _tasks(windows: ScopeWindows) -> tuple[list[int], list[DistanceTask]]:
-    """The days with enough images, and for each component a task for their windows and one for their outlooks."""
+    """The days with enough images, and for each component or block two tasks: their windows, and their outlooks."""
     images, length = windows.images, windows.method.window_days
     days = [day for day in windows.days if images.count(day, length) >= MIN_WINDOW_IMAGES]
     if not days or not windows.calibration.components:
@@ -109,7 +109,7 @@ def _tasks(windows: ScopeWindows) -> tuple[list[int], list[DistanceTask]]:
     recent = [DayWindow(day, images.days_to_reach(MIN_SAMPLE, day, week, fortnight)) for day in days]
     images = images.window(max(days), max(days) - min(days) + length)
     tasks = []
-    for usual in windows.calibration.components:
+    for usual in (block for component in windows.calibration.components for block in component.measured):
         columns = column(usual.component, windows.reference), column(usual.component, images)
         tasks += [windows.method.task(windows.scope, usual.component, usual.cap, *columns, w) for w in (whole, recent)]
     return days, tasks
@@ -121,7 +121,7 @@ def combine(
     recent: Sequence[Distance | None],
     window: WindowScore,
 ) -> WindowScore:
-    """The `window` with MMC+, from each component's distances in the window and in its last week."""
+    """The `window` with MMC+, from the distances of each component or block in the window and in its last week."""
     now = _WeightedSum(calibrations, whole, persisting=False)
     ahead = _WeightedSum(calibrations, recent, persisting=True)
     components = []
@@ -180,10 +180,16 @@ class _WeightedSum:
     def __init__(
         self, calibrations: Sequence[ComponentCalibration], distances: Sequence[Distance | None], persisting: bool
     ) -> None:
-        valued = [(usual, distance) for usual, distance in zip(calibrations, distances, strict=True) if distance]
-        self.components = [usual for usual, _ in valued]
-        self.distances = {usual.component.name: distance for usual, distance in valued}
-        self.scores = {usual.component.name: standardise(usual, distance, persisting) for usual, distance in valued}
+        blocks = [block for usual in calibrations for block in usual.measured]
+        valued = [
+            (standardise(block, distance, persisting), block.component.name, distance)
+            for block, distance in zip(blocks, distances, strict=True)
+            if distance
+        ]
+        valued.sort(key=lambda entry: entry[0])  # of a component's blocks, the one with the highest z speaks for it
+        self.distances = {name: distance for _, name, distance in valued}
+        self.scores = {name: scores for scores, name, _ in valued}
+        self.components = [usual for usual in calibrations if usual.component.name in self.scores]
 
         proper = [usual for usual in self.components if usual.component.name != MISSING_FIELDS]
         self.groups = [group for group in GROUPS if any(usual.component.group == group for usual in proper)]

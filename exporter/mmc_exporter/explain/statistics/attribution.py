@@ -23,7 +23,7 @@ class WindowLikeness:
     """How much more like the window than like the reference an image is, in one component.
 
     An image whose value has the shares p in the reference and q in the window gets (q − p) / (q + p). Numbers go by
-    their decile, and a vector's coordinates are summed. Any kind of change thus becomes a rise in one mean.
+    their decile, and the findings that it has are summed. Any kind of change thus becomes a rise in one mean.
     """
 
     def __init__(self, component: Component, reference: Images, window: Images) -> None:
@@ -32,6 +32,9 @@ class WindowLikeness:
         self._tables = [self._table(*pair) for pair in zip(before.T, after.T, strict=True)]
 
     def _table(self, before: NDArray, after: NDArray) -> tuple[NDArray, NDArray]:
+        before, after = before[~np.isnan(before)], after[~np.isnan(after)]
+        if not len(before) or not len(after):
+            return np.empty(0), np.zeros(1)
         if self._component.compared_as == "category":
             edges = np.union1d(before, after)
         else:
@@ -44,7 +47,7 @@ class WindowLikeness:
         """Which images have the component, and their likenesses."""
         which, values = values_of(self._component, images)
         parts = [table[_bins(edges, v)] for (edges, table), v in zip(self._tables, values.T, strict=True)]
-        return which, np.sum(parts, axis=0)
+        return which, np.sum(parts, axis=0, where=~np.isnan(values.T))
 
 
 def _bins(edges: NDArray, values: NDArray) -> NDArray[np.int64]:

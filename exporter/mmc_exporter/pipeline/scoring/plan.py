@@ -17,7 +17,7 @@ from mmc_exporter.domain.days import DAY, window_start
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.pipeline.job import Job
 from mmc_exporter.store import calibrations, evaluations, image_verdicts, models, scores, windows
-from mmc_exporter.store.calibrations import Calibration, all_in_force, in_force
+from mmc_exporter.store.calibrations import Calibration, all_in_force, as_refitted, in_force
 from mmc_exporter.store.image_verdicts import ImageVerdict
 from mmc_exporter.store.revisions import Selection
 from mmc_exporter.store.scores import Score, WindowPerformance
@@ -75,6 +75,7 @@ class Planner:
         length = active[WHOLE_SITE].settings.method.window_days if active else 1
         with self._job.store.read() as connection:
             yesterday = evaluations.of_day(connection, model, evaluations.last_day(connection, model, before=days[0]))
+            yesterday = yesterday and self._as_refitted(yesterday)
             earlier = {evaluation.day: evaluation for evaluation in evaluations.load(connection, selection)}
             old = {(score.day, score.scope): score for score in scores.load(connection, selection)}
             performance = {(row.day, row.scope): row for row in scores.load_performance(connection, selection)}
@@ -97,13 +98,19 @@ class Planner:
             )
             return self._with_embeddings(connection, planned) if active and _need_embeddings(plans) else planned
 
+    def _as_refitted(self, evaluation: Evaluation) -> Evaluation:
+        """A day that could not be rescored keeps its old calibration, whose refit is no recalibration to the next."""
+        ids = {scope: as_refitted(self.history, number).id for scope, number in evaluation.calibration_ids.items()}
+        return replace(evaluation, calibration_ids=ids)
+
     def _is_final(self, day: date) -> bool:
         """A scored day whose rows are pruned, or have since been read under other settings, keeps what it has."""
         if day > (self.state.scored_through or date.min):
             return False
         own = in_force(self.history, WHOLE_SITE, day)
         pruned = window_start(day, own.settings.method.window_days) < (self.state.pruned_before or date.min)
-        return pruned or any(c.id > own.id and not c.settings.reads_like(own.settings) for c in self.history)
+        later = (calibration for calibration in self.history if calibration.decision_id > own.decision_id)
+        return pruned or any(not calibration.settings.reads_like(own.settings) for calibration in later)
 
     def _scopes_by_day(
         self,
@@ -174,7 +181,7 @@ class Planner:
             stored=replace(stored, images=replace(stored.images, similarities=np.array(similarities, np.float64))),
             needs_embeddings=True,
             image_verdicts=verdicts,
-            verdicts_from=date.min if site is self.history[0] else site.effective_from,
+            verdicts_from=date.min if site.decision_id == self.history[0].id else site.effective_from,
         )
 
 

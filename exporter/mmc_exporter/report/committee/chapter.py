@@ -110,7 +110,8 @@ def read_chapter(connection: Connection, period: Selection, due: date) -> Chapte
     drifts = [alert for alert in alerts if alert.key.alert in DRIFT_ALERTS]
     peak = at_peak(WHOLE_SITE)
     top = max(score.upper or 0 for line in lines.values() for score in line.scores)
-    used = {score.calibration_id for line in lines.values() for score in line.scores}
+    numbers = {score.calibration_id for line in lines.values() for score in line.scores}
+    used = {calibrations.by_id(history, number).decision_id for number in numbers}
     failing = period.last is None and as_of is None and models.load(connection, model).error is not None
     return Chapter(
         model=model,
@@ -129,7 +130,7 @@ def read_chapter(connection: Connection, period: Selection, due: date) -> Chapte
             site, scores.load_performance(connection, replace(period, scope=WHOLE_SITE)), history
         ),
         images=_image_parts(connection, period, site, history, peak),
-        calibrations=[calibration for calibration in history if calibration.id >= min(used)],
+        calibrations=[calibration for calibration in history if calibration.decision_id >= min(used)],
         record=read_record(connection, model, lines, episodes, latest.zone, as_of),
     )
 
@@ -146,6 +147,7 @@ def _image_parts(
     used = [calibrations.by_id(history, number) for number in dict.fromkeys(s.calibration_id for s in site.scores)]
     length = max(calibration.settings.method.window_days for calibration in used)
     stored = windows.load(connection, model, window_start(kept.first, length), site.last, period.as_of)
+    stored = replace(stored, images=calibrations.screened(connection, used[-1], stored.images))
     images = stored.images.window(site.last.toordinal(), len(kept.days))
     samples = {
         f"Reference\n{c.reference_from} to {c.reference_to}": calibrations.reference_images(connection, c) for c in used

@@ -15,7 +15,7 @@ from mmc_exporter.detectors.mmc_plus.distances import MIN_SAMPLE
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import WHOLE_SITE
 from mmc_exporter.explain.statistics import mmd
-from mmc_exporter.store import calibrations, references
+from mmc_exporter.store import calibrations
 from mmc_exporter.store.calibrations import Calibration
 from mmc_exporter.store.scores import Score
 from mmc_exporter.store.windows import StoredImages
@@ -39,15 +39,19 @@ def p_values(
     step = max(LEAST_STEP_DAYS, math.ceil(len(scores) / MOST_TESTS))
     images, found = stored.images, {}
     compared: dict[str, None] = {}
-    load_reference = lru_cache(1)(lambda origin_id: references.load(connection, origin_id, embeddings=True)[0])
+
+    @lru_cache(1)
+    def load_reference(number: int) -> Images:
+        return calibrations.reference_of(connection, calibrations.by_id(history, number), embeddings=True).images
+
     for score in scores[::step]:
         calibration = calibrations.by_id(history, score.calibration_id)
-        vectors = [
-            usual.component for usual in calibration.scope(WHOLE_SITE).components if usual.component.kind == "vector"
-        ]
+        # The test needs whole vectors, so it has the commonest block of findings, on the images that have them all.
+        firsts = (usual.measured[0].component for usual in calibration.scope(WHOLE_SITE).components)
+        vectors = [replace(component, verbatim=True) for component in firsts if component.kind == "vector"]
         if score.mmc_plus is None or not vectors:
             continue
-        settings, reference = calibration.settings, load_reference(calibration.origin_id)
+        settings, reference = calibration.settings, load_reference(calibration.id)
         random = np.random.default_rng([settings.method.seed, score.day.toordinal()])
         span = images.span(score.day.toordinal(), settings.method.window_days)
         rows = span.start + _sample(vectors, images.take(span), random)

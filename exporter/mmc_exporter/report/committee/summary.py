@@ -119,7 +119,8 @@ def _working(chapter: Chapter) -> Iterator[str]:
 
 
 def _actions(chapter: Chapter) -> Iterator[str]:
-    later = [c for c in chapter.calibrations if c.effective_from >= chapter.site.first and c.made_by != CONFIG_ACTOR]
+    chosen = (c for c in chapter.calibrations if c.made_by != CONFIG_ACTOR and not c.settings.refit_of)
+    later = [c for c in chosen if c.effective_from >= chapter.site.first]
     for c in later:
         yield f"{c.made_by} recalibrated {c.made_for} from {c.effective_from}: “{c.reason}”."
     if notes := [entry for entry in chapter.record.entries if entry.kind == "Note"]:
