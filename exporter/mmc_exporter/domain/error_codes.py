@@ -14,7 +14,7 @@ from mmc_exporter.domain.images import Images
 
 TOLERATED_SHARE = 0.05  # of a day's values. Surely more than this is a storm
 STORM_CHANCE = 1e-4
-MANY_VALUES = 8  # a system has fewer different codes than this
+MANY_VALUES = 6  # a system has fewer different codes than this
 ABSURD = 1e5  # times the largest usual value, which no change of unit explains
 
 _LENGTHS = range(3, 16)
@@ -23,6 +23,7 @@ _WELL_KNOWN = [
     *(int("8" * length) for length in _LENGTHS),
     *(int(digit * length) for digit in "1234567" for length in _LENGTHS if length >= 5),
     *(int("123456789"[:length]) for length in range(5, 10)),
+    *(float(np.float32("9" * length)) for length in _LENGTHS),  # an output has too few digits to hold 99999999
 ]
 # These could be measurements, so they count only far from the usual values.
 _SUSPECT = [9, 9.9, 9.99, 9.999, 99, 99.9, 99.99, 99.999, 255, 32767, 65535, 2**31 - 1, 2**32 - 1]

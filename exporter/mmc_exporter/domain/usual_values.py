@@ -61,9 +61,9 @@ def _are_probabilities(answers: Floats) -> bool:
     others = np.unique(answers[~inside])
     few = (~inside).sum() <= MOST_CODES * len(answers)
     if len(np.unique(answers[inside])) < MANY_VALUES:
-        return bool(few and len(others) < MANY_VALUES and ((others < 0) | (others >= 9)).all())
+        return bool(few and len(others) <= MANY_VALUES and ((others < 0) | (others >= 9)).all())
     adjoining = others[(others > -1) & (others < 2)]
-    return len(adjoining) < 3 and bool(few or (len(others) < MANY_VALUES and inside.mean() > 0.5))
+    return len(adjoining) < 3 and bool(few or (len(others) <= MANY_VALUES and inside.mean() > 0.5))
 
 
 def _bounded(low: float, high: float) -> UsualValues:
@@ -122,7 +122,7 @@ def _negatives_are_codes(values: Floats) -> bool:
     negatives = np.unique(values[values < 0])
     return bool(
         (values < 0).sum() <= MOST_CODES * len(values)
-        and len(negatives) < MANY_VALUES
+        and len(negatives) <= 2 * MANY_VALUES
         and ((negatives <= _NEGATIVE) & looks_typed(negatives, round_too=True, whole_too=True)).all()
         and not np.isin([-2, -1, 0, 1, 2], values).all()
     )
@@ -148,7 +148,7 @@ def _real_range(levels: Floats, typed: NDArray[np.bool_], core: Floats, whole: b
             low, high = min(low, level), max(high, level)
         elif gap <= DETACHED * reach:
             passed.append(level)
-    return (min(low, *passed), max(high, *passed)) if len(passed) >= 2 * MANY_VALUES else (low, high)
+    return (min(low, *passed), max(high, *passed)) if len(passed) >= 3 * MANY_VALUES else (low, high)
 
 
 def _nines_within(values: Floats, core: Floats, high: float) -> list[float]:
