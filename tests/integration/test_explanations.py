@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 from mmc_exporter.pipeline.catch_up import catch_up
-from mmc_exporter.serve.pages import Pages
+from mmc_exporter.serve.pages import Pages, health
 from mmc_exporter.serve.server import HttpRequest
 from mmc_exporter.serve.snapshot import Snapshot
 from mmc_exporter.store import Store, models, retention, trail
@@ -114,7 +114,7 @@ def test_a_steady_point_of_care_has_nothing_to_explain(scored):
     assert text.startswith("edema: needs action. Drift across the whole site")  # the verdict is the model's
     assert f"\n\nedema, {WARD}, 2024-04-15\nNo drift." in text
     assert "Nothing stands out." in text
-    assert "What to do" not in text
+    assert "\nWhat to do" not in text
 
 
 @pytest.mark.parametrize(
@@ -200,7 +200,7 @@ def test_a_version_on_a_few_images_is_marked_but_not_named(site):
 def test_a_reader_clicks_through_the_pages_without_scripts_or_other_requests(site):
     with site.serve() as server, browser_page(width=375) as page:
         page.goto(server.url)
-        assert "In drift since" in page.inner_text(".verdict")
+        assert "In drift since" in page.inner_text(".details")
         assert not overflows(page)
         page.get_by_role("link", name=ODD).first.click()
         assert page.inner_text("h1") == f"edema · {ODD}"
@@ -231,16 +231,17 @@ def test_a_model_that_is_collecting_stands_beside_one_that_is_scored(site):
     assert "Reading the images from the source" in text_of(get(site, model="young"))
     assert catch_up(site.config, "young").error is None
     text = text_of(get(site))
-    assert re.search(r"edema .*In drift since.* young .*Collecting the reference.* brought about 480 images", text)
-    run = site.run("explain")
-    assert run.stdout.startswith("edema")
-    assert "young has no scores yet" in run.stderr
+    assert re.search(r"edema Needs action Drift.* young Not watched .*still being collected.*In drift since", text)
+    assert re.match(r"young: not watched. .*\n\n\nedema: needs action", site.run("explain").stdout, re.DOTALL)
+    young, edema = json.loads(site.run("explain", "--json").stdout)
+    assert (young.keys(), young["model"], young["mmc_plus"]) == (edema.keys(), "young", None)
 
 
 def test_a_failed_pass_and_stale_scores_are_said_first(site):
     (site.folder / "rows.csv").unlink()
     assert catch_up(site.config, "edema").error
-    assert re.search(r"The last update failed.*rows\.csv.*The scores stop at 2024-06-09.*In drift", text_of(get(site)))
+    said = r"Nothing after 2024-06-09 has been checked.*cannot reach .*Technical cause.*rows\.csv.*In drift"
+    assert re.search(said, text_of(get(site)))
 
 
 def test_fresh_scores_are_not_called_stale(scored):
@@ -248,7 +249,8 @@ def test_fresh_scores_are_not_called_stale(scored):
     status = snapshot.models[0]
     yesterday = datetime.now(status.zone).date() - timedelta(1)
     fresh = replace(status, latest=replace(status.latest, day=yesterday))
-    assert "Out of date" not in get(scored, replace(snapshot, models=(fresh,), store_up=False))
+    assert list(health.problems(fresh, datetime.now(UTC), store_up=True)) == []
+    assert [banner.label for banner in health.problems(status, datetime.now(UTC), store_up=True)] == ["Out of date"]
 
 
 @pytest.mark.parametrize("noticed", [True, False])

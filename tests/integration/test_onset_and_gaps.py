@@ -42,6 +42,7 @@ def test_putting_a_reference_back_keeps_the_day_of_the_change_and_of_its_alerts(
         ]
         assert after["verdict"]["since"] == before["drift_since"]
         assert {warning["since"] for warning in after["warnings"]} == {w["since"] for w in before["warnings"]}
+    assert f"since {before['drift_since']}" in site.command("explain", "--day", day(175)).splitlines()[0]
     assert site.alerts("MMCDriftDetected")[-1][3] == 179  # the record keeps each episode's own days
 
 

@@ -19,23 +19,31 @@ def explain(site: Site, day: date | None, point_of_care: str, in_json: bool, as_
     from mmc_exporter.domain.scope import Scope
     from mmc_exporter.explain import explanation
     from mmc_exporter.explain.verdict import stored_verdict
-    from mmc_exporter.report.explanation_text import as_json, as_text
+    from mmc_exporter.report.explanation_text import Answer, as_json, as_text
+    from mmc_exporter.store import scores
     from mmc_exporter.store.status import require_day
 
     moment, found, failures = site.moment(as_of), [], []
     with site.store().read() as connection:
         for model in site.config.models:
+            verdict = stored_verdict(connection, site.config, model, day, moment)
+            if not point_of_care and scores.last_day(connection, model, moment) is None:
+                found.append(Answer(model, verdict))
+                continue
             try:
                 status = require_day(connection, model, day, moment)
                 score = explanation.find_score(status, Scope.named(point_of_care))
             except ExporterError as error:
                 failures.append(str(error))
                 continue
-            verdict = stored_verdict(connection, site.config, model, day, moment)
-            found.append((verdict, explanation.explain(connection, status, score, moment)))
+            here = explanation.explain(connection, status, score, moment)
+            rooms = explanation.rooms_to_explain(status, here)
+            found.append(
+                Answer(model, verdict, here, [explanation.explain(connection, status, one, moment) for one in rooms])
+            )
     if not found:
         raise ExporterError(" ".join(failures))
-    # A model that is still collecting, or lacks this point of care, must not hide the others.
+    # A model that lacks this day or this point of care must not hide the others.
     for failure in failures:
         click.echo(failure, err=True)
-    click.echo(as_json(found) if in_json else "\n\n\n".join(as_text(*explained) for explained in found))
+    click.echo(as_json(found) if in_json else "\n\n\n".join(map(as_text, found)))

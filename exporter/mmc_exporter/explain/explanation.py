@@ -22,6 +22,9 @@ from mmc_exporter.store import calibrations, models, windows
 from mmc_exporter.store.scores import Score
 from mmc_exporter.store.status import DayStatus
 
+MOST_ROOMS_EXPLAINED = 3
+_DRIFT_WARNINGS = OUTLOOK_HIGH.name, COMPONENT_DRIFTED.name
+
 # For the components that are not fields.
 _WHOM_TO_ASK = {
     MISSING_FIELDS: "Ask the PACS team whether a feed or the mirror's view changed",
@@ -66,16 +69,17 @@ class Explanation:
     def next_steps(self) -> list[str]:
         urgent = [notice for notice in self.warnings if notice.level == "critical" or notice.alert == OUTLOOK_HIGH.name]
         steps = [notice.advice for notice in (*urgent, self.state)]
-        warned = any(notice.alert in (OUTLOOK_HIGH.name, COMPONENT_DRIFTED.name) for notice in self.warnings)
+        warned = any(notice.alert in _DRIFT_WARNINGS for notice in self.warnings)
         if self.moved and (self.drift_since or warned):
             leading = self.moved[0].component
             ask = _WHOM_TO_ASK.get(leading) or field_named(leading).whom_to_ask
             steps.append(f"{ask}{f' around {self.onset.day}' if self.onset else ''}.")
         steps += [notice.advice for notice in self.warnings]
         if self.drift_since:
+            command = "calibrate" if self.scope.is_whole_site else "calibrate --point-of-care NAME"
             steps.append(
                 "If it is a fault, fix it. If it is the new normal and the model still does well, run "
-                "`mmc-exporter calibrate`. Record the decision with `mmc-exporter audit note`."
+                f"`mmc-exporter {command}`. Record the decision with `mmc-exporter audit note`."
             )
         return list(dict.fromkeys(filter(None, steps)))
 
@@ -87,6 +91,20 @@ def find_score(status: DayStatus, scope: Scope) -> Score:
     known = [score.scope.name for score in status.points_of_care]
     choice = f"It has {listed(known)}." if known else "It has only the whole site."
     raise ExporterError(f"{status.model} has no such point of care on {status.day}. {choice}")
+
+
+def rooms_to_explain(status: DayStatus, found: Explanation) -> list[Score]:
+    """The points of care to explain beside the whole site, because it averages their trouble away. The worst is first.
+
+    They are those in drift while it is not or, if it has not moved at all, those with an early warning of drift.
+    """
+    if not found.scope.is_whole_site or found.drift_since:
+        return []
+    rooms = [score for score in status.points_of_care if score.drift_since]
+    if not rooms and not found.moved:
+        warned = {key.scope for key in status.evaluation.open_alerts if key.alert in _DRIFT_WARNINGS}
+        rooms = [score for score in status.points_of_care if score.scope in warned]
+    return sorted(rooms, key=lambda score: -(score.mmc_plus or 0))[:MOST_ROOMS_EXPLAINED]
 
 
 def from_scores(status: DayStatus, score: Score, compared: tuple[Images, Images] | None = None) -> Explanation:

@@ -14,7 +14,8 @@ from mmc_exporter.domain.days import DAY, last_ended_day
 from mmc_exporter.domain.signals import AlertKind
 from mmc_exporter.domain.verdict import Gap, Verdict, VerdictLevel
 from mmc_exporter.explain.notices import alert_notice, listed, worst_first
-from mmc_exporter.store import evaluations, models
+from mmc_exporter.store import calibrations, evaluations, models
+from mmc_exporter.store.restored import with_first_openings
 from mmc_exporter.store.status import model_status
 
 STALE_DAYS = 2  # a day behind is ordinary, between midnight and the morning's pass
@@ -34,7 +35,9 @@ def stored_verdict(
         failing = models.load(connection, model).error is not None
         return verdict_on(model_status(connection, config, model).evaluation, due, failing=failing)
     last = evaluations.last_day(connection, model, day + DAY if day and day < date.max else date.max, as_of)
-    return verdict_on(evaluations.of_day(connection, model, last, as_of), min(due, day or due))
+    if evaluation := evaluations.of_day(connection, model, last, as_of):
+        evaluation = with_first_openings(connection, evaluation, calibrations.load(connection, model, as_of))
+    return verdict_on(evaluation, min(due, day or due))
 
 
 def verdict_on(evaluation: Evaluation | None, due: date | None = None, *, failing: bool = False) -> Verdict:

@@ -3,7 +3,7 @@
 import json
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from mmc_exporter.domain.images import MIN_SHOWN_IMAGES
@@ -17,18 +17,43 @@ MOST_DESCRIBED = 8
 LEAST_SHOWN_EFFECT = 0.2  # a smaller effect size can be that of a few images, and would tell how many
 
 
-def as_json(explained: Sequence[tuple[Verdict, Explanation]]) -> str:
+@dataclass(frozen=True)
+class Answer:
+    """All that `explain` says of one model."""
+
+    model: str
+    verdict: Verdict
+    found: Explanation | None = None  # None until the model has a score
+    rooms: Sequence[Explanation] = ()  # the points of care whose trouble the whole site's figures do not show
+
+
+def as_json(answers: Sequence[Answer]) -> str:
     """A list, with one object for each model."""
-    objects = []
-    for verdict, found in explained:
-        components = [_component_json(component) for component in found.components]
-        more = {"verdict": _with_scope_named(verdict), "components": components, "next_steps": found.next_steps}
-        objects.append(_with_scope_named(found) | more | {"images": found.images and rounded_count(found.images)})
+    objects = [
+        _explanation_json(answer.found)
+        | {
+            "model": answer.model,
+            "verdict": _with_scope_named(answer.verdict),
+            "points_of_care": list(map(_explanation_json, answer.rooms)),
+        }
+        for answer in answers
+    ]
     return json.dumps(objects, indent=2, ensure_ascii=False, default=str)
 
 
-def as_text(verdict: Verdict, found: Explanation) -> str:
-    return "\n".join(_lines(verdict, found))
+def as_text(answer: Answer) -> str:
+    return "\n".join(_lines(answer))
+
+
+def _explanation_json(found: Explanation | None) -> dict[str, Any]:
+    if found is None:
+        empty = dict.fromkeys(field.name for field in fields(Explanation) if field.name != "scope")
+        return empty | {"point_of_care": "", "warnings": [], "components": [], "next_steps": []}
+    return _with_scope_named(found) | {
+        "images": found.images and rounded_count(found.images),
+        "components": [_component_json(component) for component in found.components],
+        "next_steps": found.next_steps,
+    }
 
 
 def _with_scope_named(thing: Verdict | Explanation) -> dict[str, Any]:
@@ -55,9 +80,21 @@ def _item(lead: str, text: str) -> str:
     return textwrap.fill(text, WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead), break_on_hyphens=False)
 
 
-def _lines(verdict: Verdict, found: Explanation) -> Iterator[str]:
+def _lines(answer: Answer) -> Iterator[str]:
+    verdict = answer.verdict
+    yield _item("", f"{answer.model}: {verdict.level}. {verdict.reason}")
+    if verdict.action:
+        yield _item("  What to do: ", verdict.action)
+    yield from (_item("  Not watched: ", str(gap)) for gap in verdict.gaps if str(gap) not in verdict.reason)
+    for room in answer.rooms:
+        yield from _scope_lines(room)
+    if answer.found:
+        yield from _scope_lines(answer.found)
+        yield from _table_lines(answer.found)
+
+
+def _scope_lines(found: Explanation) -> Iterator[str]:
     images = f"fewer than {MIN_SHOWN_IMAGES}" if found.images is None else count(found.images)
-    yield _item("", f"{found.model}: {verdict.level}. {verdict.reason}")
     yield f"\n{found.model}, {found.scope.name or 'whole site'}, {found.day}"
     yield _item("", found.state.text)
     yield (
@@ -85,6 +122,9 @@ def _lines(verdict: Verdict, found: Explanation) -> Iterator[str]:
     if found.next_steps:
         yield "\nWhat to do"
         yield from (_item(f"  {number}. ", step) for number, step in enumerate(found.next_steps, 1))
+
+
+def _table_lines(found: Explanation) -> Iterator[str]:
     if found.components:
         width = max(len(name) for name in ("Component", *(m.component for m in found.components)))
         yield f"\n{'Component':<{width + 2}}  {'z':>7}  {'adds to MMC+':>12}"

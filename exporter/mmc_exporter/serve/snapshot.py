@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from mmc_exporter.config import Config
-from mmc_exporter.domain.verdict import Verdict
+from mmc_exporter.domain.verdict import Verdict, VerdictLevel
 from mmc_exporter.errors import describe
 from mmc_exporter.explain.verdict import verdict_on
 from mmc_exporter.pipeline.outcome import PassOutcome
@@ -32,6 +32,9 @@ class Snapshot:
     results_text: bytes = b""  # the models' results as metrics, rendered once and not for each scrape
 
     def verdict(self, model: ModelStatus, now: datetime) -> Verdict:
+        if not self.store_up and model.evaluation is None:
+            reason = "The monitor has not been able to read its database, so nothing is known."
+            return Verdict(level=VerdictLevel.NOT_WATCHED, reason=reason, alert="MMCStoreDown")
         failing = model.state.error is not None or self.store_up is False
         return verdict_on(model.evaluation, model.last_ended_day(now), failing=failing)
 
