@@ -10,10 +10,12 @@ from mmc_exporter.detectors.detector import DayPlan
 from mmc_exporter.detectors.evaluation import DayConditions
 from mmc_exporter.detectors.mmc_plus.detector import MMCPlus
 from mmc_exporter.detectors.mmc_plus.distances import Runner
+from mmc_exporter.detectors.mmc_plus.first_release import as_first_released
 from mmc_exporter.detectors.monitor import Monitor
+from mmc_exporter.detectors.reference import Reference
 from mmc_exporter.domain.days import window_start
 from mmc_exporter.errors import ExporterError
-from mmc_exporter.store import calibrations, models, rewritten, scores, windows
+from mmc_exporter.store import calibrations, models, rewritten, scores, trail, windows
 from mmc_exporter.store.calibrations import Calibration
 from mmc_exporter.store.revisions import Selection
 from mmc_exporter.store.scores import Score
@@ -55,6 +57,15 @@ def _edited_images(connection: Connection, score: Score, calibration: Calibratio
     return f"{edited} of the window's stored images were edited" if edited else None
 
 
+def _reference_then(connection: Connection, score: Score, calibration: Calibration) -> Reference:
+    """The reference as it was read for this score. Before the upgrade, error codes counted as values."""
+    upgraded = trail.latest(connection, "refitted", score.model)
+    if calibration.settings.usual_values is None and not (upgraded and upgraded.recorded_at < score.computed_at):
+        settings = replace(calibration.settings, usual_values={})
+        calibration = replace(calibration, settings=settings, scopes=as_first_released(calibration.scopes))
+    return calibrations.reference_of(connection, calibration, embeddings=True)
+
+
 def _recompute(connection: Connection, score: Score, calibration: Calibration, run: Runner) -> Recomputed:
     model, scope, day, settings = score.model, score.scope, score.day, calibration.settings
     first = window_start(day, settings.method.window_days)
@@ -65,7 +76,7 @@ def _recompute(connection: Connection, score: Score, calibration: Calibration, r
         return Recomputed(score, fault="the stored images are not those that the score was computed from")
 
     images = stored.with_embeddings(connection, model, settings.embedding_length or 0).images
-    monitor = Monitor(calibrations.reference_of(connection, calibration, embeddings=True), [MMCPlus])
+    monitor = Monitor(_reference_then(connection, score, calibration), [MMCPlus])
     plan = DayPlan(date=day, scopes=[scope], conditions=DayConditions(threshold=score.threshold))
     [evaluation] = monitor.evaluate(images, [plan], None, run).days
     if cause := evaluation.failures.get(MMCPlus.name):

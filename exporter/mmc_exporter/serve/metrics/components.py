@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from mmc_exporter.detectors import error_codes
 from mmc_exporter.detectors.mmc_plus.detector import COMPONENT_DRIFTED
 from mmc_exporter.domain.scope import WHOLE_SITE
 from mmc_exporter.serve.metrics.alerts import flag_samples
@@ -21,6 +22,7 @@ FIGURES = {
 DRIFTED = Metric("mmc_component_drifted", "1 if a component has drifted by itself, in the window or its last week.")
 HAS_VALUE = Metric("mmc_component_has_value", "0 if a calibrated component has too few values in a full window.")
 UNUSED = Metric("mmc_component_unused_info", "Each component that the whole site's calibration leaves out, and why.")
+CODES = Metric("mmc_error_code_images", "The images of the window that have an error code or placeholder in a column.")
 
 
 def samples(status: DayStatus) -> Iterator[Sample]:
@@ -33,3 +35,5 @@ def samples(status: DayStatus) -> Iterator[Sample]:
     yield from flag_samples(DRIFTED, status.model, status.evaluation, COMPONENT_DRIFTED)
     for name, reason in status.calibration.scope(WHOLE_SITE).unused.items():
         yield UNUSED, {"model": status.model, "component": name, "reason": reason}, 1
+    for column, images in error_codes.counts_of(status.evaluation).items():
+        yield CODES, {"model": status.model, "column": column}, images
