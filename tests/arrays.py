@@ -13,7 +13,7 @@ from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import WHOLE_SITE
 
 
-def images(outputs=None, labels=None, days=None, **fields):
+def images(outputs=None, labels=None, days=None, versions=None, **fields):
     """Images on the days with these ordinals, by default all on day 1."""
     count = len(next(iter({**(outputs or {}), **fields}.values())))
     return Images.from_columns(
@@ -22,6 +22,7 @@ def images(outputs=None, labels=None, days=None, **fields):
         fields=fields,
         predictions=outputs or {},
         labels=labels or {},
+        versions=versions,
     )
 
 
@@ -37,3 +38,12 @@ def evaluate(detectors, all_images, reference_days, days, yesterday=None):
     plans = [DayPlan(date=date.fromordinal(day), scopes=scopes, conditions=conditions) for day in days]
     monitor = Monitor(reference_of(all_images, reference_days), detectors)
     return monitor.evaluate(all_images, plans, yesterday, None).days
+
+
+def episodes(evaluations):
+    """Each alert as (name, point of care, subject, ordinal of its opening, ordinal of its close or None)."""
+    latest = {(alert.opened, alert.key): alert.closed for day in evaluations for alert in day.alerts}
+    return [
+        (key.alert, key.scope.name, key.subject, opened.toordinal(), closed and closed.toordinal())
+        for (opened, key), closed in sorted(latest.items())
+    ]

@@ -87,6 +87,44 @@ tests:
               dashboard: mmc-overview
               runbook_url: /user/mmc-runbooks.html#mmcresultsmissing
 
+  - name: Results go missing in one point of care, which is one page
+    interval: 1m
+    input_series:
+      - {series: 'mmc_drift_active{model="cxr",scope="overall"}', values: 0x10}
+      - {series: 'mmc_results_missing{model="cxr"}', values: 0x9 1}
+      - {series: 'mmc_results_missing_ratio{model="cxr"}', values: 0.1x10}
+      - {series: 'mmc_alert_open{model="cxr",scope="point_of_care",point_of_care="ICU",alert="MMCResultsMissing",severity="critical"}', values: _x10 1}
+    alert_rule_test:
+      - alertname: MMCResultsMissing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {model: cxr, point_of_care: ICU, severity: critical, service: mmc-exporter, topic: answers}
+            exp_annotations:
+              summary: 'cxr: the model has stopped answering at ICU'
+              description: Far more images than usual have no result from cxr. That is at ICU, so start with the route of its studies.
+              action: Check that studies reach the model and that results come back. Warn the readers not to take its silence for a normal finding.
+              dashboard: mmc-overview
+              runbook_url: /user/mmc-runbooks.html#mmcresultsmissing
+
+  - name: Volume falls
+    interval: 1m
+    input_series:
+      - {series: 'mmc_drift_active{model="cxr",scope="overall"}', values: 0x10}
+      - {series: 'mmc_recent_images{model="cxr",scope="overall"}', values: 42x10}
+      - {series: 'mmc_alert_open{model="cxr",scope="overall",alert="MMCVolumeLow",severity="warning"}', values: _x10 1}
+    alert_rule_test:
+      - {alertname: MMCVolumeLow, eval_time: 9m, exp_alerts: []}
+      - alertname: MMCVolumeLow
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {model: cxr, scope: overall, severity: warning, service: mmc-exporter}
+            exp_annotations:
+              summary: 'cxr: far fewer images than usual'
+              description: A week brought under a fifth of the usual images. The last one had 42. A fault may go unseen, and open alerts stay open.
+              action: Compare the mirror's count of studies with the PACS's.
+              dashboard: mmc-overview
+              runbook_url: /user/mmc-runbooks.html#mmcvolumelow
+
   - name: Results stick
     interval: 1m
     input_series:
@@ -100,7 +138,7 @@ tests:
           - exp_labels: {model: cxr, severity: critical, service: mmc-exporter, topic: answers}
             exp_annotations:
               summary: 'cxr: the model keeps giving the same answer'
-              description: The latest results of cxr include more identical ones than chance can explain.
+              description: The latest results of cxr include more identical ones than chance can explain. The model, or one of its servers, is stuck.
               action: Warn the readers not to rely on it, and call its vendor.
               dashboard: mmc-overview
               runbook_url: /user/mmc-runbooks.html#mmcresultsstuck
@@ -168,17 +206,17 @@ tests:
     input_series:
       - {series: 'mmc_drift_active{model="cxr",scope="overall"}', values: 0x10}
       - {series: 'mmc_model_version_changed{model="cxr"}', values: 0x9 1}
-      - {series: 'mmc_model_version_info{model="cxr",model_version="1.0"}', values: 1x9 stale}
-      - {series: 'mmc_model_version_info{model="cxr",model_version="2.0"}', values: _x10 1}
+      - {series: 'mmc_model_version_info{model="cxr",model_version="1.0"}', values: 1x10}
+      - {series: 'mmc_alert_open{model="cxr",scope="overall",alert="MMCModelVersionChanged",severity="warning",subject="2.0"}', values: _x10 1}
     alert_rule_test:
       - {alertname: MMCModelVersionChanged, eval_time: 9m, exp_alerts: []}
       - alertname: MMCModelVersionChanged
         eval_time: 10m
         exp_alerts:
-          - exp_labels: {model: cxr, severity: warning, service: mmc-exporter}
+          - exp_labels: {model: cxr, subject: '2.0', severity: warning, service: mmc-exporter}
             exp_annotations:
               summary: 'cxr: a new version of the model is answering'
-              description: Results now come from version 2.0, which was not the one in use when the monitor was calibrated.
+              description: Some or all results now come from version 2.0, which was not the one in use when the monitor was calibrated.
               action: Check that the update was approved. Once it is validated, recalibrate.
               dashboard: mmc-overview
               runbook_url: /user/mmc-runbooks.html#mmcmodelversionchanged

@@ -11,6 +11,7 @@ from benchmarks.detection.streams import TROUBLES, Stream, Trouble
 from mmc_exporter.detectors.evaluation import Evaluation
 from mmc_exporter.detectors.mmc_plus.detector import DRIFT_ALERTS, OUTLOOK_HIGH, UNCALIBRATED, WINDOW_UNSCORED, MMCPlus
 from mmc_exporter.detectors.registry import ALERT_KINDS
+from mmc_exporter.detectors.volume import VOLUME_LOW
 from mmc_exporter.domain.scope import WHOLE_SITE
 from mmc_exporter.domain.signals import AlertKey
 
@@ -19,8 +20,8 @@ MOST_FALSE_WARNINGS = 1  # a site-year
 LEAST_NAMED = LEAST_EARLY = 0.9
 
 PAGES = {name for name, kind in ALERT_KINDS.items() if kind.severity == "critical"}
-# That a scope is too small to calibrate or to score is true on a quiet stream, and says nothing of an incident.
-NOT_COUNTED = {UNCALIBRATED.name, WINDOW_UNSCORED.name}
+# That a scope has too few images is true on a quiet stream, whose thin month has a fifth, and names no incident.
+NOT_COUNTED = {UNCALIBRATED.name, WINDOW_UNSCORED.name, VOLUME_LOW.name}
 
 
 @dataclass(frozen=True)

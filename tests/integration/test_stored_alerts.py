@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from mmc_exporter.detectors.answers import Answers
 from mmc_exporter.detectors.mmc_plus.detector import MMCPlus
+from mmc_exporter.detectors.stuck import Stuck
 from mmc_exporter.pipeline.scoring import stages
 from tests.services import execute
 from tests.small import ZONE, SmallSite, day, during, make_rows
@@ -31,9 +31,9 @@ def test_replayed_history_gets_its_episodes_and_a_fault_that_comes_and_goes_is_o
     site = SmallSite(tmp_path, during(rows, range(80, 83), pred_effusion=0.5), store_url, draws=2).catch_up()
     assert [line for line in site.command("export", "alerts").splitlines() if "Component" not in line] == [
         "model,point_of_care,alert,subject,severity,opened,closed,closed_because",
-        f"m,,MMCModelVersionChanged,,warning,{day(75)},{day(91)},recovered",
+        f"m,,MMCModelVersionChanged,2,warning,{day(75)},{day(91)},recovered",
         f"m,,MMCResultsStuck,,critical,{day(81)},{day(83)},recovered",
-        f"m,,MMCModelVersionChanged,,warning,{day(100)},,",
+        f"m,,MMCModelVersionChanged,2,warning,{day(100)},,",
     ]
     assert site.metric("mmc_model_version_info", model_version="1") == 1
     assert site.metric("mmc_model_version_changed") == 1  # a site's installed rule reads this, and does not flap
@@ -153,7 +153,7 @@ def test_a_site_whose_answers_were_never_seen_is_not_called_fine_anywhere(tmp_pa
     assert site.command("explain").startswith(f"m: not watched. Nothing after {day(71)} has been checked.")
 
 
-@pytest.mark.parametrize("detector", [Answers, MMCPlus])
+@pytest.mark.parametrize("detector", [Stuck, MMCPlus])
 def test_a_detector_that_fails_loses_nothing_and_the_next_pass_makes_up_for_it(tmp_path, monkeypatch, detector):
     rows = during(make_rows(72) + make_rows(20, start=72, shifted=True), range(84, 92), pred_effusion=0.99)
     site = SmallSite(tmp_path / "failing", rows, draws=1).catch_up(89)

@@ -1,4 +1,4 @@
-"""How signals become episodes, and episodes become words and a verdict."""
+"""How signals become episodes, and episodes become words."""
 
 from dataclasses import replace
 from datetime import date, timedelta
@@ -7,19 +7,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mmc_exporter.detectors.answers import RESULTS_MISSING, RESULTS_STUCK
-from mmc_exporter.detectors.evaluation import DETECTOR_FAILED, DayConditions, Evaluation
+from mmc_exporter.detectors.answers import RESULTS_MISSING
+from mmc_exporter.detectors.evaluation import DayConditions, Evaluation
 from mmc_exporter.detectors.mmc_plus.detector import COMPONENT_DRIFTED, OUTLOOK_HIGH, SITE_DRIFT, score_signals
 from mmc_exporter.detectors.mmc_plus.score import WindowScore
-from mmc_exporter.detectors.monitor import alerts_after, open_keys
+from mmc_exporter.detectors.monitor import alerts_after, open_keys, unknown_since
 from mmc_exporter.detectors.performance.detector import PERFORMANCE_LOW
 from mmc_exporter.detectors.registry import ALERT_KINDS
+from mmc_exporter.detectors.stuck import RESULTS_STUCK
 from mmc_exporter.detectors.volume import SILENT
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.domain.signals import Rate, SignalState
 from mmc_exporter.explain.notices import open_notices
-from mmc_exporter.explain.verdict import verdict_on
-from mmc_exporter.store.status import DayStatus
 
 FIRST = date(2024, 1, 1)
 ICU = Scope("ICU")
@@ -31,7 +30,12 @@ def after(yesterday, signals, calibration=1):
     by_key = {signal.key: signal for signal in signals}
     alerts = alerts_after(yesterday, day, by_key, ids)
     return Evaluation(
-        day=day, conditions=DayConditions(threshold=10), calibration_ids=ids, signals=by_key, alerts=alerts
+        day=day,
+        conditions=DayConditions(threshold=10),
+        calibration_ids=ids,
+        signals=by_key,
+        alerts=alerts,
+        unknown_since=unknown_since(yesterday, day, by_key),
     )
 
 
@@ -154,26 +158,3 @@ def test_an_alert_that_is_not_raised_today_says_why_it_is_still_open():
     days = live({SILENT: "R?cc"})
     assert texts(days[1])[0].endswith("That was on 2024-01-01, and nothing since has shown that it is over.")
     assert texts(days[3])[0].endswith("last seen on 2024-01-01. The warning ends after 5 more clear days.")
-
-
-def verdict(*signals, days_behind=0, failing=False):
-    day = after(None, signals)
-    status = DayStatus(model="m", day=FIRST, scores={}, performance={}, evaluation=day, tallies={}, history=[])
-    found = verdict_on(status, FIRST + timedelta(days_behind), failing=failing)
-    return f"{found.level}: {found.reason}"
-
-
-def test_the_verdict_is_the_worst_of_everything_and_is_fine_only_with_evidence():
-    calm, warning = SITE_DRIFT.signal(WHOLE_SITE, SignalState.CLEAR), SILENT.signal(ICU, SignalState.RAISED)
-    blind, page = RESULTS_MISSING.signal(WHOLE_SITE, SignalState.UNKNOWN), RESULTS_STUCK.signal(ICU, SignalState.RAISED)
-    failed = DETECTOR_FAILED.signal(WHOLE_SITE, SignalState.RAISED, "gate", cause="a bug")
-    stale = "not watched: Nothing after 2024-01-01 has been checked."
-    assert verdict(calm, days_behind=1) == "fine: No alert was open on 2024-01-01."
-    assert verdict(calm, warning) == "worth a look: Silent in ICU, since 2024-01-01."
-    unknown = "not watched: It cannot be said whether the model is answering."
-    assert verdict(calm, blind) == unknown
-    assert verdict(calm, warning, blind) == f"{unknown} Also: Silent in ICU, since 2024-01-01."
-    assert verdict(calm, failed).startswith("not watched: A part of the monitor has failed. Also: Check failed (gate)")
-    assert verdict(calm, days_behind=2) == verdict(calm, failing=True) == stale
-    assert verdict(calm, warning, blind, page) == "needs action: Stuck in ICU, since 2024-01-01. 1 more alert is open."
-    assert verdict_on(None).level == "not watched"

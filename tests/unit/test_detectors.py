@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from mmc_exporter.detectors.answers import RESULTS_MISSING, RESULTS_STUCK, Answers
+from mmc_exporter.detectors.answers import RESULTS_MISSING, Answers
 from mmc_exporter.detectors.detector import Detector, Step
 from mmc_exporter.detectors.evaluation import DETECTOR_FAILED
 from mmc_exporter.detectors.rates import compare_rates
+from mmc_exporter.detectors.stuck import RESULTS_STUCK, Stuck
 from mmc_exporter.domain.scope import WHOLE_SITE
 from mmc_exporter.domain.signals import AlertKind, SignalState
 from mmc_exporter.errors import ExporterError
@@ -16,7 +17,7 @@ from tests.arrays import evaluate, images
 def said(kind, reference, latest):
     """The signal of day 50, which has the `latest` outputs. Day 1 has the reference's."""
     both = images({"a": [*reference, *latest]}, days=[1] * len(reference) + [50] * len(latest))
-    return evaluate([Answers], both, 1, [50])[0].signal(kind).state
+    return evaluate([Answers, Stuck], both, 1, [50])[0].signal(kind).state
 
 
 @pytest.mark.parametrize(
@@ -32,7 +33,7 @@ def test_one_stuck_server_of_three_is_found_and_the_page_ends_after_its_repair()
     assert said(RESULTS_STUCK, reference, outputs) == "clear"
     outputs[::3] = 0.02
     assert said(RESULTS_STUCK, reference, outputs) == "raised"
-    assert said(RESULTS_STUCK, reference, [*outputs, *reference[:10]]) == "clear"
+    assert said(RESULTS_STUCK, reference, [*outputs, *reference[:31]]) == "clear"
 
 
 def test_an_answer_that_the_reference_often_gave_may_become_commoner():
@@ -78,26 +79,26 @@ STUCK_FROM_DAY_4 = images({"a": [*np.linspace(0, 1, 300), *[0.5] * 300]}, days=n
 
 
 def test_a_detectors_state_is_the_same_whether_days_are_evaluated_together_or_one_by_one():
-    together = evaluate([Answers, Counting], STUCK_FROM_DAY_4, 2, [3, 4, 5])
-    assert together[-1].states == {"counting": [100, 100, 100]}
+    together = evaluate([Stuck, Counting], STUCK_FROM_DAY_4, 2, [3, 4, 5])
+    assert together[-1].states["counting"] == [100, 100, 100]
     yesterday = None
     for number, expected in zip([3, 4, 5], together, strict=True):
-        [yesterday] = evaluate([Answers, Counting], STUCK_FROM_DAY_4, 2, [number], yesterday)
+        [yesterday] = evaluate([Stuck, Counting], STUCK_FROM_DAY_4, 2, [number], yesterday)
         assert yesterday == expected
 
 
 @pytest.mark.parametrize("method", ["fit", "annotate", "prepare", "step"])
 def test_a_detector_that_fails_says_so_without_quoting_data_and_the_others_go_on(monkeypatch, method):
     monkeypatch.setattr(Counting, method, lambda *_: {}["Mrs Example"])
-    [day] = evaluate([Counting, Answers], STUCK_FROM_DAY_4, 2, [5])
+    [day] = evaluate([Counting, Stuck], STUCK_FROM_DAY_4, 2, [5])
     assert set(day.open_alerts) == {RESULTS_STUCK.key(WHOLE_SITE), DETECTOR_FAILED.key(WHOLE_SITE, "counting")}
     assert "KeyError" in day.failures["counting"] and "Example" not in day.failures["counting"]
 
 
 def test_a_failed_detectors_alert_stays_open(monkeypatch):
-    [yesterday] = evaluate([Answers], STUCK_FROM_DAY_4, 2, [5])
-    monkeypatch.setattr(Answers, "step", lambda *_: 1 / 0)
-    [day] = evaluate([Answers], STUCK_FROM_DAY_4, 2, [6], yesterday)
+    [yesterday] = evaluate([Stuck], STUCK_FROM_DAY_4, 2, [5])
+    monkeypatch.setattr(Stuck, "step", lambda *_: 1 / 0)
+    [day] = evaluate([Stuck], STUCK_FROM_DAY_4, 2, [6], yesterday)
     assert day.signal(RESULTS_STUCK).state == "unknown" and RESULTS_STUCK.key(WHOLE_SITE) in day.open_alerts
 
 

@@ -1,7 +1,6 @@
-"""Whether the model still answers, and whether its answers still vary. A broken model may show little drift."""
+"""Whether the model still answers, across the site and in each point of care. A dead model may show little drift."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -11,8 +10,8 @@ from mmc_exporter.detectors.detector import Day, Detector, Step
 from mmc_exporter.detectors.rates import RATES_TEXT, compare_rates, far_above
 from mmc_exporter.detectors.reference import Reference
 from mmc_exporter.domain.days import WEEK_DAYS
-from mmc_exporter.domain.images import Images
-from mmc_exporter.domain.scope import WHOLE_SITE
+from mmc_exporter.domain.images import MIN_SHOWN_IMAGES, Images
+from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.domain.signals import AlertKind, Signal, SignalState
 
 RESULTS_MISSING = AlertKind(
@@ -26,102 +25,113 @@ RESULTS_MISSING = AlertKind(
     unknown_because="too few of its answers reach the monitor",
     json_name="results_missing",
 )
-RESULTS_STUCK = AlertKind(
-    name="MMCResultsStuck",
-    severity="critical",
-    label="Stuck",
-    text="The model gives the same answer for image after image.",
-    advice="Tell the radiologists not to rely on the model, and call its vendor.",
-    question="the model's answers still vary",
-    unknown_because="too few of its answers reach the monitor",
-    json_name="stuck",
-)
 
 ENOUGH_IMAGES = 50  # to judge a rate by. A thin week is stretched up to two to reach it
 WEEK_MARGIN, LATEST_DAYS_MARGIN = 0.25, 0.5
-# Checked once a day, this gives about one false page in a century.
-STUCK_CHANCE = 3e-5
-MIN_STUCK_RUN = 20
-# One stuck server among several: an answer that the reference hardly knew fills a quarter of the latest hundred.
-LATEST_ANSWERS, PARTLY_STUCK, RARE_ANSWER = 100, 25, 0.01
+STRICT_MARGIN = 0.5  # of the week's, to show that a scope is sound. So a rate near the bar is one page
+TIMES_THE_REST = 2  # the missing results of a point of care that gets its own page while the rest is not sound either
+# A finding that this share of the answered images lack is given only for some of them, such as one view. A change in
+# their mix moves its rate a long way, so it is missing only when it has all but gone.
+PARTIAL_FINDING, PARTIAL_MARGIN = 0.05, 0.9
 
 
 @dataclass(frozen=True, kw_only=True)
-class Answers(Detector):
-    name = "answers"
-    alerts = (RESULTS_MISSING, RESULTS_STUCK)
+class _UsualGaps:
+    """How often one scope's reference lacked a result. The columns are those of `_gaps`."""
 
+    gaps: NDArray[np.bool_]
+    bad_day_rates: NDArray[np.float64]  # the rate that one day in ten exceeded
+    partial: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, images: Images, findings: tuple[str, ...]) -> Self:
+        gaps = _gaps(images, findings)
+        daily_rates = [gaps[_latest_days(images, day)].mean(axis=0) for day in np.unique(images.days).tolist()]
+        answered = gaps[~gaps[:, 0]]
+        return cls(
+            gaps=gaps,
+            bad_day_rates=np.quantile(daily_rates, 0.9, axis=0),
+            partial=answered.sum(axis=0) > PARTIAL_FINDING * len(answered),
+        )
+
+
+@dataclass(frozen=True)
+class Answers(Detector):
+    """One fault is one alert: that of the points of care which have it or, unless the rest is sound, the site's."""
+
+    name = "answers"
+    alerts = (RESULTS_MISSING,)
+
+    reference: Reference
     findings: tuple[str, ...]
-    usual_gaps: NDArray[np.bool_]  # the reference's `_gaps`
-    bad_day_rates: NDArray[np.float64]  # for each column of those, the rate that one reference day in ten exceeded
-    usual_answers: NDArray[np.float32]
+    _usual: dict[Scope, _UsualGaps] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, reference: Reference) -> Self:
-        images, findings = reference.images, reference.images.findings()
-        gaps = _gaps(images, findings)
-        daily_rates = [gaps[_latest_days(images, day)].mean(axis=0) for day in np.unique(images.days).tolist()]
-        return cls(
-            findings=findings,
-            usual_gaps=gaps,
-            bad_day_rates=np.quantile(daily_rates, 0.9, axis=0),
-            usual_answers=_answers(images, findings),
-        )
+        return cls(reference, reference.images.findings())
 
     def step(self, day: Day, state: None) -> Step:
         if not self.findings:
             return Step([RESULTS_MISSING.signal(WHOLE_SITE, SignalState.UNKNOWN)])
-        window = day.windows[WHOLE_SITE]
-        recent = day.last(window.days_to_reach(ENOUGH_IMAGES, day.ordinal, WEEK_DAYS, 2 * WEEK_DAYS))
-        answers = _answers(window, self.findings)
-        return Step([self._missing(recent), RESULTS_STUCK.signal(WHOLE_SITE, stuck(answers, self.usual_answers))])
+        recent = _recent(day, WHOLE_SITE)
+        site_is_open = RESULTS_MISSING.key(WHOLE_SITE) in day.open_keys
+        site = self._judge(WHOLE_SITE, recent, strictly=site_is_open)
+        rooms = [signal for scope in day.scopes[1:] if (signal := self._in_point_of_care(day, scope))]
+        failing = [signal.key.scope for signal in rooms if signal.state is not SignalState.CLEAR]
+        if not failing:
+            return Step([site, *rooms])
 
-    def _missing(self, recent: Images) -> Signal:
+        elsewhere = recent.take(~np.any([recent.in_scope(scope) for scope in failing], axis=0))
+        rest = self._judge(WHOLE_SITE, elsewhere, strictly=True)
+        if len(elsewhere) >= MIN_SHOWN_IMAGES and rest.state is SignalState.CLEAR:
+            return Step([replace(site, state=SignalState.CLEAR), *rooms])
+
+        def stands_out(room: Signal) -> bool:
+            own, others = (_gaps(images, self.findings) for images in (recent.of_scope(room.key.scope), elsewhere))
+            return own.size > 0 and others.size > 0 and bool(own.mean() >= TIMES_THE_REST * others.mean())
+
+        is_the_sites = site_is_open or site.state is SignalState.RAISED
+        return Step([site, *(r for r in rooms if r.key in day.open_keys or (not is_the_sites and stands_out(r)))])
+
+    def _in_point_of_care(self, day: Day, scope: Scope) -> Signal | None:
+        """A signal only if there is something to say, since it takes a handful of missing results to open an alert."""
+        recent, is_open = _recent(day, scope), RESULTS_MISSING.key(scope) in day.open_keys
+        if not is_open and _gaps(recent, self.findings).sum(axis=0).max() < MIN_SHOWN_IMAGES:
+            return None
+        signal = self._judge(scope, recent, strictly=is_open)
+        return signal if is_open or signal.state is SignalState.RAISED else None
+
+    def _judge(self, scope: Scope, recent: Images, *, strictly: bool) -> Signal:
         """Judge the images without any result, and those without one finding's. The figures are of the first raised."""
-        gaps = _gaps(recent, self.findings)
+        gaps, usual = _gaps(recent, self.findings), self._usual_in(scope)
         alone = np.flatnonzero(gaps.sum(axis=0) > gaps[:, 0].sum()).tolist()
-        signals = [self._missing_in(column, gaps[:, column], recent) for column in (0, *alone)]
-        shown = next((signal for signal in signals if signal.state is SignalState.RAISED), signals[0])
-        return Signal(shown.key, SignalState.worst(signal.state for signal in signals), shown.figures)
+        found = []
+        for column in (0, *alone):
+            margin = (PARTIAL_MARGIN if usual.partial[column] else WEEK_MARGIN) * (STRICT_MARGIN if strictly else 1)
+            state, rates = compare_rates(gaps[:, column], usual.gaps[:, column], margin)
+            # The latest days alone let a busy site hear the next morning. The reference's own bad days set that bar,
+            # so a model that never runs on Sundays does not page every Monday.
+            if rates and not usual.partial[column] and (bad_day := float(usual.bad_day_rates[column])) < 0.5:
+                latest = gaps[_latest_days(recent, int(recent.days[-1])), column]
+                state = SignalState.worst([state, far_above(latest, max(bad_day, 0.01), LATEST_DAYS_MARGIN)])
+            if state is SignalState.UNKNOWN and usual.partial[column] and not strictly:
+                continue  # a rare finding is often absent from a week by chance
+            found.append((state, rates))
+        state = SignalState.worst(state for state, _ in found)
+        rates = next((rates for own, rates in found if own is SignalState.RAISED), found[0][1])
+        return RESULTS_MISSING.signal(scope, state, "", **rates).resting_on(level=0)
 
-    def _missing_in(self, column: int, gaps: NDArray[np.bool_], recent: Images) -> Signal:
-        """Judge the week's rate, and that of the latest days alone, so that a busy site hears the next morning.
-
-        The reference's own bad days set the second bar: a model that never runs on Sundays does not page every Monday.
-        """
-        state, rates = compare_rates(gaps, self.usual_gaps[:, column], WEEK_MARGIN)
-        if rates and (bad_day := float(self.bad_day_rates[column])) < 0.5:
-            latest = gaps[_latest_days(recent, int(recent.days[-1]))]
-            state = SignalState.worst([state, far_above(latest, max(bad_day, 0.01), LATEST_DAYS_MARGIN)])
-        return RESULTS_MISSING.signal(WHOLE_SITE, state, "", **rates)
-
-
-def stuck(answers: NDArray[np.float32], usual: NDArray[np.float32]) -> SignalState:
-    """Whether the latest answers have been the same for longer than chance allows, or far too many of them are.
-
-    Both arrays are (images, findings). A run that is too short to tell is clear only if another answer came before it.
-    """
-    if not len(answers):
-        return SignalState.UNKNOWN
-    run = _runs(answers)[-1]
-    if _partly_stuck(answers[-LATEST_ANSWERS:], usual) or (run >= MIN_STUCK_RUN and _unlikely(run, answers[-1], usual)):
-        return SignalState.RAISED
-    return SignalState.CLEAR if run < len(answers) else SignalState.UNKNOWN
+    def _usual_in(self, scope: Scope) -> _UsualGaps:
+        """A point of care of which the reference has few images is compared with the whole site."""
+        if scope not in self._usual:
+            own = self.reference.images_of(scope)
+            enough = scope.is_whole_site or len(own) >= ENOUGH_IMAGES
+            self._usual[scope] = _UsualGaps.of(own, self.findings) if enough else self._usual_in(WHOLE_SITE)
+        return self._usual[scope]
 
 
-def _unlikely(run: int, answer: NDArray[np.float32], usual: NDArray[np.float32]) -> bool:
-    """Runs that the reference itself had are not a fault, however unlikely: its cases may come in batches."""
-    same, runs = (usual == answer).all(axis=1), _runs(usual)
-    longest = runs[same[np.cumsum(runs) - 1]].max(initial=0)
-    return bool(run > longest and run * math.log((same.sum() + 1) / (len(usual) + 2)) < math.log(STUCK_CHANCE))
-
-
-def _partly_stuck(latest: NDArray[np.float32], usual: NDArray[np.float32]) -> bool:
-    """The answer must be among the last ten, so that the page ends soon after the repair."""
-    return any(
-        (latest == answer).all(axis=1).sum() >= PARTLY_STUCK and (usual == answer).all(axis=1).mean() < RARE_ANSWER
-        for answer in latest[-10:]
-    )
+def _recent(day: Day, scope: Scope) -> Images:
+    return day.last(day.windows[scope].days_to_reach(ENOUGH_IMAGES, day.ordinal, WEEK_DAYS, 2 * WEEK_DAYS), scope)
 
 
 def _gaps(images: Images, findings: tuple[str, ...]) -> NDArray[np.bool_]:
@@ -134,15 +144,3 @@ def _latest_days(images: Images, day: int) -> slice:
     """The positions of the fewest whole days up to `day` that hold 50 images, or of all there are."""
     stop = images.span(day, 1).stop
     return images.span(day, day - int(images.days[max(0, stop - ENOUGH_IMAGES)]) + 1)
-
-
-def _answers(images: Images, findings: tuple[str, ...]) -> NDArray[np.float32]:
-    """The outputs of the images that have any. A gap becomes infinity, which unlike NaN equals itself."""
-    outputs = images.outputs(findings)
-    return np.nan_to_num(outputs[~np.isnan(outputs).all(axis=1)], nan=np.inf)
-
-
-def _runs(rows: NDArray[np.float32]) -> NDArray[np.int64]:
-    """The lengths of the runs of equal rows."""
-    changes = np.flatnonzero((rows[1:] != rows[:-1]).any(axis=1)) + 1
-    return np.diff(changes, prepend=0, append=len(rows))

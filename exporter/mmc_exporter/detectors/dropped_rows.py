@@ -16,6 +16,7 @@ ROWS_DROPPED = AlertKind(
     text=f"Over {MAX_DROPPED_SHARE:.0%} of the source's rows have no usable id or time, and are left out.",
     advice="`mmc-exporter check` counts them.",
     json_name="dropped",
+    about_absence=True,
 )
 
 

@@ -9,6 +9,7 @@ import orjson
 
 from mmc_exporter.detectors.detector import Day, DayPlan, Detector, Step
 from mmc_exporter.detectors.evaluation import DETECTOR_FAILED, Evaluation
+from mmc_exporter.detectors.evidence import weigh
 from mmc_exporter.detectors.reference import Reference, Runner
 from mmc_exporter.detectors.registry import ALERT_KINDS, DETECTORS
 from mmc_exporter.domain.alerts import Alert, advance
@@ -16,6 +17,8 @@ from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.domain.signals import AlertKey, Signal, SignalState
 from mmc_exporter.errors import ExporterError, describe
+
+EVIDENCE = "evidence"  # its key among the detectors' states
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,9 @@ class Monitor:
                     steps[detector.name], states[detector.name] = step, step.state
 
         signals = {signal.key: signal for step in steps.values() for signal in step.signals}
+        if reference:
+            signals, evidence = weigh(signals, day, reference, states.get(EVIDENCE, {}))
+            states[EVIDENCE] = _as_stored(evidence) or None
         signals |= {signal.key: signal for signal in self._failure_signals(day, failures)}
         return Evaluation(
             day=plan.date,

@@ -10,6 +10,7 @@ from mmc_exporter.domain.signals import AlertKind
 # One line registers a detector. Alerts of the same severity are shown in this order.
 _REGISTERED = (
     "answers:Answers",
+    "stuck:Stuck",
     "mmc_plus.detector:MMCPlus",
     "volume:Volume",
     "versions:Versions",

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
@@ -35,6 +35,8 @@ class Rate:
 
 
 Figures = Mapping[str, float | str | Rate]
+LACKING = "lacking"  # the figure that says why a signal which would be clear is unknown
+ANY_IMAGE = "images"  # what is lacking, if it is no one column
 
 
 class AlertKey(NamedTuple):
@@ -52,6 +54,22 @@ class Signal:
     key: AlertKey
     state: SignalState
     figures: Figures = field(default_factory=dict)
+    # The next two are not stored. They let the monitor tell a recovery from data that has only thinned out.
+    columns: tuple[str, ...] = field(default=(), compare=False)
+    level: float = field(default=0.5, compare=False)
+
+    def resting_on(self, *columns: str, level: float = 0.5) -> "Signal":
+        """The signal with the source's columns that it was judged on, and its measure as a share of the bar."""
+        return replace(self, columns=columns, level=level)
+
+    def for_lack_of(self, column: str) -> "Signal":
+        """A clear signal made unknown, because too few images now have this column."""
+        return replace(self, state=SignalState.UNKNOWN, figures={**self.figures, LACKING: column})
+
+    def as_measured(self) -> "Signal":
+        """The opposite of `for_lack_of`."""
+        figures = {name: figure for name, figure in self.figures.items() if name != LACKING}
+        return replace(self, state=SignalState.CLEAR, figures=figures) if LACKING in self.figures else self
 
 
 def _subject_label(subject: str) -> Mapping[str, str]:
@@ -75,6 +93,7 @@ class AlertKind:
     subject_title: Callable[[str], str] = str
     subject_labels: Callable[[str], Mapping[str, str]] = _subject_label  # the subject as labels of a metric
     superseded_by: tuple["AlertKind", ...] = ()  # while one of these is open in its scope, this one is not
+    about_absence: bool = False  # it says that data is lacking, so it needs no full window to be clear
     restarts_on_recalibration: bool = False  # it begins a new episode, even if it is still raised
 
     def key(self, scope: Scope, subject: str = "") -> AlertKey:

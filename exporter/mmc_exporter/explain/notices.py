@@ -13,7 +13,7 @@ from mmc_exporter.detectors.registry import ALERT_KINDS
 from mmc_exporter.domain.alerts import CLEAR_DAYS_TO_CLOSE, Alert
 from mmc_exporter.domain.outputs import Output
 from mmc_exporter.domain.scope import Scope
-from mmc_exporter.domain.signals import AlertKind, Figures, Rate
+from mmc_exporter.domain.signals import ANY_IMAGE, LACKING, AlertKind, Figures, Rate
 from mmc_exporter.explain.small_counts import count, share
 from mmc_exporter.store import calibrations
 from mmc_exporter.store.scores import Score
@@ -69,9 +69,20 @@ def drift_notice(status: DayStatus, scope: Scope) -> Notice:
         reading = f"The drift score (MMC+) is {score.mmc_plus:z.1f}, and the alarm level is {score.threshold:g}."
         if alert is None:
             return Notice(kind="steady", level="ok", label="No drift", text=f"No drift. {reading}")
-        if score.mmc_plus < score.threshold:
+        if lacking := _lacking(status.evaluation, alert):
+            reading += f" That is no sign of recovery, because {lacking}."
+        elif score.mmc_plus < score.threshold:
             reading += f" The alarm ends under {CLOSES_UNDER * score.threshold:g}."
     return replace(alert_notice([alert]), text=f"In drift since {alert.opened}. {reading}")
+
+
+def _lacking(evaluation: Evaluation, alert: Alert) -> str | None:
+    """What has thinned out, if that is why today's signal does not count as clear."""
+    signal = evaluation.signals.get(alert.key)
+    column = signal.figures.get(LACKING) if signal else None
+    if column == ANY_IMAGE:
+        return "far fewer images now come from where it was found"
+    return f"far fewer images now have a value for {column}" if column else None
 
 
 def _why_unscored(status: DayStatus, score: Score) -> str:

@@ -13,14 +13,15 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection, RowMapping, Table, select, union
 
-from mmc_exporter.detectors.answers import RESULTS_MISSING, RESULTS_STUCK
+from mmc_exporter.detectors.answers import RESULTS_MISSING
 from mmc_exporter.detectors.evaluation import DayConditions, Evaluation
 from mmc_exporter.detectors.gate.detector import REJECTIONS_HIGH
 from mmc_exporter.detectors.mmc_plus.detector import score_signals
 from mmc_exporter.detectors.monitor import alerts_after, open_keys, unknown_since
 from mmc_exporter.detectors.performance.detector import auroc_signals
+from mmc_exporter.detectors.stuck import RESULTS_STUCK
 from mmc_exporter.detectors.unreadable import UNREADABLE
-from mmc_exporter.detectors.versions import VERSION_CHANGED, finding_signals
+from mmc_exporter.detectors.versions import FEWEST_IMAGES, VERSION_CHANGED, finding_signals, may_be_named
 from mmc_exporter.detectors.volume import silence
 from mmc_exporter.domain.days import DAY
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
@@ -117,7 +118,15 @@ def _checks_as_signals(
     if scope.is_whole_site:
         yield rate_signal(RESULTS_MISSING, checks.get("results_missing"))
         yield RESULTS_STUCK.signal(scope, SignalState.of(checks.get("stuck")))
-        yield VERSION_CHANGED.signal(scope, SignalState.of(checks.get("version_changed")))
+        yield from _version_signals(score, checks.get("version_changed"), still_open)
         yield from finding_signals(checks.get("new_findings", ()), still_open) if score.recent_images else ()
     elif usual.components:
         yield silence(scope, score.recent_images)
+
+
+def _version_signals(score: Score, changed: bool | None, still_open: Collection[AlertKey]) -> Iterator[Signal]:
+    """That format knew only the commonest version of a day."""
+    version = score.model_version or ""
+    raised = {version if may_be_named(version, FEWEST_IMAGES) else ""} if changed else set()
+    for subject in {"", *raised, *(key.subject for key in still_open if key.alert == VERSION_CHANGED.name)}:
+        yield VERSION_CHANGED.signal(WHOLE_SITE, SignalState.of(changed and subject in raised), subject)

@@ -11,6 +11,7 @@ from mmc_exporter.detectors.detector import Day, Detector, Step
 from mmc_exporter.detectors.gate.sketch import FrozenGate, Gate, compare_accepted, mean_unit
 from mmc_exporter.detectors.rates import IMAGE_FAULT_MARGIN, RATES_TEXT, compare_rates
 from mmc_exporter.detectors.reference import Reference
+from mmc_exporter.domain.columns import EMBEDDING
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.domain.signals import AlertKind, Signal
@@ -57,10 +58,10 @@ class SketchGate(Detector):
         signals: list[Signal] = []
         for scope in day.scopes:
             if earlier := day.reusable(self, scope):
-                signals += filter(None, [earlier.signals.get(REJECTIONS_HIGH.key(scope))])
+                signals += map(Signal.as_measured, filter(None, [earlier.signals.get(REJECTIONS_HIGH.key(scope))]))
             elif self._frozen:
                 signals.append(self._signal(day, scope, self._frozen))
-        return Step(signals)
+        return Step([signal.resting_on(EMBEDDING) for signal in signals])
 
     def _signal(self, day: Day, scope: Scope, frozen: FrozenGate) -> Signal:
         """The week's rejections. Its other figures compare the window's accepted images with the reference's."""

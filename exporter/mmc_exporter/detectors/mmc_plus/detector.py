@@ -1,18 +1,27 @@
 """The alerts that follow from MMC+ and its components."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 from mmc_exporter.detectors.detector import Day, DayPlan, Detector, Step
-from mmc_exporter.detectors.mmc_plus.components import component_group, component_title
-from mmc_exporter.detectors.mmc_plus.score import ScopeWindows, WindowScore, score_windows
+from mmc_exporter.detectors.mmc_plus.components import MISSING_FIELDS, component_group, component_title
+from mmc_exporter.detectors.mmc_plus.score import (
+    DRIFTED_SCORE,
+    LASTING_NUMBER_EFFECT_SIZE,
+    ScopeWindows,
+    WindowScore,
+    score_windows,
+)
 from mmc_exporter.detectors.reference import Reference, Runner
+from mmc_exporter.domain.columns import EMBEDDING, PREDICTION_PREFIX
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import Scope
 from mmc_exporter.domain.signals import AlertKey, AlertKind, Signal, SignalState
 
 CLOSES_UNDER = 0.8  # of the threshold, so that a score that hovers there does not flap
+CAUSES_SHARE = 2 / 3
 CONVINCING_WEEK = 0.4  # of the threshold. The outlook magnifies a thin week's noise, so that week must score this too
 
 SITE_DRIFT = AlertKind(
@@ -54,6 +63,7 @@ COMPONENT_HAS_NO_VALUE = replace(
     text="No longer watched, because too few images have it: {subjects}.",
     advice="Check the mirror's view and the feeds that fill it.",
     json_name="no_value",
+    about_absence=True,
 )
 WINDOW_UNSCORED = AlertKind(
     name="MMCWindowUnscored",
@@ -62,6 +72,7 @@ WINDOW_UNSCORED = AlertKind(
     text="Too few images have come for a drift score.",
     advice="Compare the mirror's count of studies with the PACS's.",
     json_name="too_few_images",
+    about_absence=True,
 )
 UNCALIBRATED = AlertKind(
     name="MMCPointOfCareUncalibrated",
@@ -70,6 +81,7 @@ UNCALIBRATED = AlertKind(
     text="It has no reference of its own, so its images count only in the whole site's score.",
     advice="Give it a reference with `mmc-exporter calibrate --point-of-care`, unless it is too small.",
     json_name="uncalibrated",
+    about_absence=True,
 )
 
 
@@ -119,7 +131,19 @@ class MMCPlus(Detector):
 
     def step(self, day: Day, state: None) -> Step:
         scores = {scope: self.scores[scope, day.ordinal] for scope in day.scopes}
-        return Step(list(score_signals(scores, day.conditions.threshold, day.open_keys)), measurements=scores)
+        signals = score_signals(scores, day.conditions.threshold, day.open_keys)
+        return Step([self._weighable(signal, day) for signal in signals], measurements=scores)
+
+    def _weighable(self, signal: Signal, day: Day) -> Signal:
+        """The signal with the source's columns in place of its components."""
+        scope = signal.key.scope
+        if signal.key.alert == UNCALIBRATED.name and signal.key in day.open_keys:
+            # A point of care that the reference had, and that now sends nothing, is lost and not mended.
+            is_lost = not (scope in day.windows and len(day.windows[scope])) and len(self.reference.images_of(scope))
+            return replace(signal, state=SignalState.UNKNOWN) if is_lost else signal
+        outputs = [PREDICTION_PREFIX + finding for finding in self.reference.of(scope).images.predictions]
+        columns = {"predictions": outputs, "appearance": [EMBEDDING], MISSING_FIELDS: []}
+        return replace(signal, columns=tuple(c for name in signal.columns for c in columns.get(name, [name])))
 
 
 def score_signals(
@@ -144,14 +168,27 @@ def _drift(scope: Scope, score: WindowScore, threshold: float, open_keys: Collec
     if score.mmc_plus is None:
         return kind.signal(scope, SignalState.UNKNOWN)
     bar = CLOSES_UNDER * threshold if kind.key(scope) in open_keys else threshold
-    return kind.signal(scope, SignalState.of(score.mmc_plus >= bar), score=score.mmc_plus, threshold=threshold)
+    signal = kind.signal(scope, SignalState.of(score.mmc_plus >= bar), score=score.mmc_plus, threshold=threshold)
+    causes = _causes({entry.component: entry.contribution or 0 for entry in score.components})
+    return signal.resting_on(*causes, level=score.mmc_plus / bar)
+
+
+def _causes(contributions: Mapping[str, float]) -> Iterator[str]:
+    """The fewest components that make up two thirds of a score."""
+    left = CAUSES_SHARE * sum(value for value in contributions.values() if value > 0)
+    for component in sorted(contributions, key=contributions.__getitem__, reverse=True):
+        if left > 0:
+            yield component
+        left -= max(0, contributions[component])
 
 
 def _outlook(scope: Scope, score: WindowScore, threshold: float) -> Signal:
     if score.outlook is None or score.week_score is None:
         return OUTLOOK_HIGH.signal(scope, SignalState.UNKNOWN)
     high = score.outlook >= threshold and score.week_score >= CONVINCING_WEEK * threshold
-    return OUTLOOK_HIGH.signal(scope, SignalState.of(high), outlook=score.outlook, threshold=threshold)
+    signal = OUTLOOK_HIGH.signal(scope, SignalState.of(high), outlook=score.outlook, threshold=threshold)
+    causes = _causes({entry.component: (entry.outlook or 0) * (entry.weight or 0) for entry in score.components})
+    return signal.resting_on(*causes, level=score.outlook / threshold)
 
 
 def _unscored(scope: Scope, score: WindowScore) -> Signal:
@@ -165,4 +202,6 @@ def _components(scope: Scope, score: WindowScore) -> Iterator[Signal]:
     for entry in score.components:
         yield COMPONENT_HAS_NO_VALUE.signal(scope, SignalState.of(entry.score is None), entry.component)
         if entry.score is not None:
-            yield COMPONENT_DRIFTED.signal(scope, SignalState.of(entry.drifted), entry.component)
+            level = min(entry.score / DRIFTED_SCORE, (entry.effect_size or math.inf) / LASTING_NUMBER_EFFECT_SIZE)
+            signal = COMPONENT_DRIFTED.signal(scope, SignalState.of(entry.drifted), entry.component)
+            yield signal.resting_on(entry.component, level=level)

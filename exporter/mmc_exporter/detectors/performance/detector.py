@@ -1,11 +1,11 @@
 """Whether the model's AUROC, where labels have arrived, is under its normal range."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 from mmc_exporter.detectors.detector import Day, Detector, Step
-from mmc_exporter.detectors.performance.measures import Bands, Measure, measure_window
+from mmc_exporter.detectors.performance.measures import AVERAGES, Bands, Measure, measure_window
 from mmc_exporter.detectors.reference import Reference
 from mmc_exporter.domain.outputs import Output
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
@@ -56,9 +56,14 @@ class Performance(Detector):
         return self.reference.of(scope).bands.get(scope) or replace(self.reference.bands[WHOLE_SITE], ranges={})
 
 
-def auroc_signals(scope: Scope, measures: Iterable[Measure]) -> Iterator[Signal]:
+def auroc_signals(scope: Scope, measures: Sequence[Measure]) -> Iterator[Signal]:
     """A signal for each AUROC that has a normal range."""
+    findings = sorted({measure.finding for measure in measures} - set(AVERAGES))
     for measure in measures:
         if measure.measure == "auroc" and measure.band_lower is not None:
             auroc = measure.value if measure.low else None
-            yield PERFORMANCE_LOW.signal(scope, SignalState.of(measure.low), measure.finding, auroc=auroc)
+            signal = PERFORMANCE_LOW.signal(scope, SignalState.of(measure.low), measure.finding, auroc=auroc)
+            outputs = [Output(finding=name) for name in findings if measure.finding in (name, *AVERAGES)]
+            columns = (column for output in outputs for column in (output.column, output.label_column))
+            # Fewer labels widen the error, and so excuse a value that is still under its band.
+            yield signal.resting_on(*columns, level=measure.value < measure.band_lower)

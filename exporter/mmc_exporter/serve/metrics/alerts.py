@@ -36,6 +36,11 @@ def flag(evaluation: Evaluation, kind: AlertKind, scope: Scope = WHOLE_SITE, sub
     return False if signal.state is SignalState.CLEAR or "recent" in signal.figures else None
 
 
+def flag_anywhere(evaluation: Evaluation, kind: AlertKind) -> bool | None:
+    """`flag` for a metric that has one series for the model, whatever the alert's scope or subject."""
+    return any(key.alert == kind.name for key in evaluation.open_alerts) or flag(evaluation, kind)
+
+
 def flag_samples(metric: Metric, model: str, evaluation: Evaluation, kind: AlertKind, **more: str) -> Iterator[Sample]:
     """`flag` for every scope and subject, also where an alert has outlasted the last signal about it."""
     for alert, scope, subject in sorted({*evaluation.signals, *evaluation.open_alerts}):

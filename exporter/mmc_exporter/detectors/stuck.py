@@ -1,0 +1,169 @@
+"""Whether the model, or one of its servers, gives the same answer over and over."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from typing import Self, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmc_exporter.detectors.detector import Day, Detector, Step
+from mmc_exporter.detectors.reference import Reference
+from mmc_exporter.domain.columns import PREDICTION_PREFIX
+from mmc_exporter.domain.images import Images
+from mmc_exporter.domain.scope import WHOLE_SITE, Scope
+from mmc_exporter.domain.signals import AlertKind, Rate, Signal, SignalState
+
+RESULTS_STUCK = AlertKind(
+    name="MMCResultsStuck",
+    severity="critical",
+    label="Stuck",
+    text="The model gives the same answer for image after image.",
+    figures_text="{stuck} of its latest answers, as when one of several servers is stuck",
+    advice="Tell the radiologists not to rely on the model, and call its vendor.",
+    question="the model's answers still vary",
+    unknown_because="too few of its answers reach the monitor",
+    json_name="stuck",
+)
+
+STUCK_CHANCE = 3e-5  # checked once a day, this gives about one false page in a century
+MIN_REPEATS = 20
+LATEST_ANSWERS = 400  # 20 repeats among these are one server in twenty
+RARE_ANSWER, TIMES_COMMONER = 0.01, 10  # in the reference, and how many times commoner it has become
+# Among coarse scores every answer repeats, so a stuck one must be a large share, or far commoner than the others.
+LARGE_SHARE, TIMES_THE_OTHERS = 0.2, 5
+MISSED_TURNS = 10  # it is repaired once it has failed to come this often. By chance that happens 5 times in 100,000
+ALL_THERE, FAR_FROM_ALL = 0.95, 0.75  # of the stuck answers and of all answers, for a fault of one point of care
+
+Answer = list[float | None]  # one image's outputs
+
+
+class State(TypedDict, total=False):
+    """What is known of one scope."""
+
+    answer: Answer  # the one that is stuck
+    repaired: int  # the day on which the last one was. Earlier answers are not held against the model
+
+
+@dataclass(frozen=True)
+class Stuck(Detector):
+    name = "stuck"
+    alerts = (RESULTS_STUCK,)
+
+    findings: tuple[str, ...]
+    usual: NDArray[np.float32]  # the reference's answers
+
+    @classmethod
+    def fit(cls, reference: Reference) -> Self:
+        findings = reference.images.findings()
+        return cls(findings, _answered(reference.images, findings).outputs(findings))
+
+    def step(self, day: Day, state: dict[str, State] | None) -> Step:
+        if not self.findings:
+            return Step([])
+        states, signals = dict(state or {}), []
+        answered = rest = _answered(day.windows[WHOLE_SITE], self.findings)
+        site_is_open = RESULTS_STUCK.key(WHOLE_SITE) in day.open_keys
+        for scope in (*day.scopes[1:], WHOLE_SITE):
+            key, is_open = str(scope.code), RESULTS_STUCK.key(scope) in day.open_keys
+            if site_is_open and not is_open:
+                continue
+            before = states.get(key, State())
+            images = (rest if scope.is_whole_site and not is_open else answered).of_scope(scope)
+            signal, answer = self._judge(scope, images, before, is_open)
+            if not scope.is_whole_site and not is_open and not (answer and self._only_in(scope, answer, answered)):
+                continue
+            signals.append(signal)
+            if signal.state is not SignalState.CLEAR:
+                rest = rest.take(~rest.in_scope(scope))
+            if answer:
+                states[key] = before | State(answer=answer)
+            elif is_open and signal.state is SignalState.CLEAR:
+                states[key] = before | State(repaired=day.ordinal)
+        return Step(signals, states or None)
+
+    def _judge(self, scope: Scope, images: Images, state: State, is_open: bool) -> tuple[Signal, Answer | None]:
+        """The signal, and the answer that is stuck if it is one that the reference hardly knew."""
+        answers = images.outputs(self.findings)
+        latest = answers[images.days > state.get("repaired", 0)][-LATEST_ANSWERS:]
+        suspects = [np.array(state["answer"], np.float32)] if is_open and "answer" in state else []
+        state_of_run = _run_state(answers, self.usual) if scope.is_whole_site else SignalState.of(_unvaried(answers))
+        columns = [PREDICTION_PREFIX + finding for finding in self.findings]
+        for answer in (*suspects, *self._repeated(latest)):
+            if stuck := _while_it_comes(_is(answer, answers[-LATEST_ANSWERS:])):
+                partly = stuck if stuck.share < ALL_THERE else None
+                signal = RESULTS_STUCK.signal(scope, SignalState.RAISED, stuck=partly)
+                return signal.resting_on(*columns), [None if math.isnan(x) else x for x in answer.tolist()]
+        return RESULTS_STUCK.signal(scope, state_of_run).resting_on(level=0), None
+
+    def _repeated(self, latest: NDArray[np.float32]) -> list[NDArray[np.float32]]:
+        """The answers that come far too often, the commonest first."""
+        counts = Counter(map(np.ndarray.tobytes, latest))
+        repeated = []
+        for raw, count in counts.most_common(len(latest) // MIN_REPEATS):
+            if count < MIN_REPEATS:
+                break
+            answer = np.frombuffer(raw, np.float32)
+            share = _share(_is(answer, latest))
+            usual = (int(_is(answer, self.usual).sum()) + 1) / (len(self.usual) + 2)
+            stands_out = share >= LARGE_SHARE or count >= TIMES_THE_OTHERS * np.median(list(counts.values()))
+            if stands_out and usual < RARE_ANSWER and share >= TIMES_COMMONER * usual:
+                repeated.append(answer)
+        return repeated
+
+    def _only_in(self, scope: Scope, answer: Answer, answered: Images) -> bool:
+        """Whether the stuck answer comes from this point of care alone, and not just because most answers do."""
+        stuck = _is(np.array(answer, np.float32), answered.outputs(self.findings))
+        here = answered.in_scope(scope)
+        since = np.flatnonzero(stuck & here)[-MIN_REPEATS:][0]
+        return bool(here[since:][stuck[since:]].mean() >= ALL_THERE and here[since:].mean() <= FAR_FROM_ALL)
+
+
+def _answered(images: Images, findings: tuple[str, ...]) -> Images:
+    return images.take(~np.isnan(images.outputs(findings)).all(axis=1))
+
+
+def _is(answer: NDArray[np.float32], answers: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """Which answers are this one, in all the findings that both have. So one that goes dark is no repair."""
+    same = answers == answer
+    return np.asarray(same.any(axis=1) & (same | np.isnan(answers) | np.isnan(answer)).all(axis=1))
+
+
+def _share(stuck: NDArray[np.bool_]) -> float:
+    """The stuck answer's share, over its latest turns. It does not fade once they have ended."""
+    turns = np.flatnonzero(stuck)[-5 * MIN_REPEATS :]
+    return (len(turns) - 1) / int(turns[-1] - turns[0]) if len(turns) > 1 else 0.0
+
+
+def _while_it_comes(stuck: NDArray[np.bool_]) -> Rate | None:
+    """The stuck answer's rate, unless it has stayed away for longer than that rate allows."""
+    share = _share(stuck)
+    if not share or not stuck[-math.ceil(MISSED_TURNS / share) :].any():
+        return None
+    turns = np.flatnonzero(stuck)[-5 * MIN_REPEATS :]
+    return Rate(len(turns) / int(turns[-1] - turns[0] + 1), int(turns[-1] - turns[0] + 1))
+
+
+def _unvaried(answers: NDArray[np.float32]) -> bool | None:
+    return False if len(answers) and _runs(answers)[-1] < len(answers) else None
+
+
+def _run_state(answers: NDArray[np.float32], usual: NDArray[np.float32]) -> SignalState:
+    """Whether the latest answers have been the same for longer than chance allows, as a yes-or-no model's may be.
+
+    A run that is too short to tell is clear only if another answer came before it. Runs that the reference itself had
+    are no fault, however unlikely, since its cases may come in batches.
+    """
+    if len(answers) and (run := _runs(answers)[-1]) >= MIN_REPEATS:
+        same, runs = _is(answers[-1], usual), _runs(usual)
+        longest = runs[same[np.cumsum(runs) - 1]].max(initial=0)
+        if run > longest and run * math.log((same.sum() + 1) / (len(usual) + 2)) < math.log(STUCK_CHANCE):
+            return SignalState.RAISED
+    return SignalState.of(_unvaried(answers))
+
+
+def _runs(answers: NDArray[np.float32]) -> NDArray[np.int64]:
+    """The lengths of the runs of equal answers. A finding that one of two answers lacks does not part them."""
+    changes = np.flatnonzero((np.abs(answers[1:] - answers[:-1]) > 0).any(axis=1)) + 1
+    return np.diff(changes, prepend=0, append=len(answers))
