@@ -226,6 +226,9 @@ spec:
               {{- range query (printf "mmc:current{metric='plus_upper_bound', %s}" $of) }} and {{ printf "%.1f" .Value }}){{ end }}
               {{- range query (printf "mmc:current{metric='window_end_timestamp_seconds', model=%q} - 86400 + 46800" $labels.model) }} on {{ .Value | humanizeTimestamp | printf "%.10s" }}{{ end }}. Normal is near 0
               {{- range query (printf "mmc:current{metric='plus_threshold', model=%q}" $labels.model) }}, and the threshold is {{ .Value }}{{ end }}.
+              {{- if query (printf "mmc:current{metric='plus', %s} < on (model) group_left () mmc:current{metric='plus_threshold'}" $of) }}
+              The alert ends only when a score is well under the threshold, and rests on as much data as before.
+              {{- end }}
               {{- else }}
               There is no score for the latest day. The alert stays until one shows that the drift is over.
               {{- end }}
@@ -251,27 +254,37 @@ spec:
             dashboard: mmc-point-of-care
             runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcpointofcaredrift'
 
+        # The yes-or-no metric cannot say where. It fires by itself so that a page survives while the rules are replaced.
         - alert: MMCResultsMissing
-          expr: max without (metric) (mmc:paging{metric="results_missing"}) == 1
+          expr: |
+            max by (model, point_of_care) (
+              mmc:paging{alert="MMCResultsMissing"} == 1
+              or mmc:paging{metric="results_missing"} == 1 unless on (model) mmc:paging{alert="MMCResultsMissing"} == 1
+            )
           labels: {severity: critical, service: mmc-exporter, topic: answers}
           annotations:
-            summary: '{{ $labels.model }}: the model has stopped answering'
+            summary: '{{ $labels.model }}: the model has stopped answering{{ with $labels.point_of_care }} at {{ . }}{{ end }}'
             description: >-
               Far more images than usual have no result from {{ $labels.model }}.
+              {{- if $labels.point_of_care }} That is at {{ $labels.point_of_care }}, so start with the route of its studies.{{ else }}
               {{- range query (printf "mmc:current{metric='results_missing_ratio', model=%q} * 100" $labels.model) }}
               Over the last week it is {{ printf "%.0f" .Value }}%{{ end }}
               {{- range query (printf "mmc:current{metric='results_missing_reference_ratio', model=%q} * 100" $labels.model) }},
-              and {{ printf "%.0f" .Value }}% is usual. The latest day may be much worse.{{ end }}
+              and {{ printf "%.0f" .Value }}% is usual. The latest day may be much worse.{{ end }}{{ end }}
             action: Check that studies reach the model and that results come back. Warn the readers not to take its silence for a normal finding.
             dashboard: mmc-overview
             runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcresultsmissing'
 
         - alert: MMCResultsStuck
-          expr: max without (metric) (mmc:paging{metric="results_stuck"}) == 1
+          expr: |
+            max by (model, point_of_care) (
+              mmc:paging{alert="MMCResultsStuck"} == 1
+              or mmc:paging{metric="results_stuck"} == 1 unless on (model) mmc:paging{alert="MMCResultsStuck"} == 1
+            )
           labels: {severity: critical, service: mmc-exporter, topic: answers}
           annotations:
-            summary: '{{ $labels.model }}: the model keeps giving the same answer'
-            description: The latest results of {{ $labels.model }} include more identical ones than chance can explain.
+            summary: '{{ $labels.model }}: the model keeps giving the same answer{{ with $labels.point_of_care }} at {{ . }}{{ end }}'
+            description: The latest results of {{ $labels.model }} include more identical ones than chance can explain. The model, or one of its servers, is stuck.
             action: Warn the readers not to rely on it, and call its vendor.
             dashboard: mmc-overview
             runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcresultsstuck'
@@ -317,13 +330,16 @@ spec:
             runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmccomponenthasnovalue'
 
         - alert: MMCModelVersionChanged
-          expr: max without (metric) (mmc:current{metric="model_version_changed"}) == 1
+          expr: |
+            max by (model, subject) (
+              mmc:current{alert="MMCModelVersionChanged"}
+              or mmc:current{metric="model_version_changed"} == 1 unless on (model) mmc:current{alert="MMCModelVersionChanged"}
+            )
           labels: *warning
           annotations:
             summary: '{{ $labels.model }}: a new version of the model is answering'
             description: >-
-              Results now come from
-              {{ range query (printf "mmc:current{metric='model_version_info', model=%q}" $labels.model) }}version {{ .Labels.model_version }}{{ else }}a version{{ end }},
+              Some or all results now come from {{ with $labels.subject }}version {{ . }}{{ else }}a version{{ end }},
               which was not the one in use when the monitor was calibrated.
             action: Check that the update was approved. Once it is validated, recalibrate.
             dashboard: mmc-overview
@@ -374,6 +390,20 @@ spec:
             action: Tell the model's clinical owner, and check that the labels are still made the same way.
             dashboard: mmc-performance
             runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcperformancelow'
+
+        - alert: MMCVolumeLow
+          expr: max without (metric, alert) (mmc:current{metric="alert_open", alert="MMCVolumeLow"})
+          labels: *warning
+          annotations:
+            summary: '{{ $labels.model }}: far fewer images than usual'
+            description: >-
+              A week brought under a fifth of the usual images.
+              {{- range query (printf "mmc:current{metric='recent_images', scope='overall', model=%q}" $labels.model) }}
+              The last one had {{ if lt .Value 11.0 }}ten or fewer{{ else }}{{ printf "%.0f" .Value }}{{ end }}.{{ end }}
+              A fault may go unseen, and open alerts stay open.
+            action: Compare the mirror's count of studies with the PACS's.
+            dashboard: mmc-overview
+            runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcvolumelow'
 
         - alert: MMCPointOfCareSilent
           expr: max without (metric, alert) (mmc:current{metric="alert_open", alert="MMCPointOfCareSilent"})

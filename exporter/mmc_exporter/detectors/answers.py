@@ -28,8 +28,8 @@ RESULTS_MISSING = AlertKind(
 
 ENOUGH_IMAGES = 50  # to judge a rate by. A thin week is stretched up to two to reach it
 WEEK_MARGIN, LATEST_DAYS_MARGIN = 0.25, 0.5
-STRICT_MARGIN = 0.5  # of the week's, to show that a scope is sound. So a rate near the bar is one page
-TIMES_THE_REST = 2  # the missing results of a point of care that gets its own page while the rest is not sound either
+STRICT_MARGIN = 0.5  # of those, to show that a scope is sound. So a rate near the bar is one page
+SPARED_BY_CHANCE = 1e-5  # that the rest of the site has a fault too, and merely looks sound
 # A finding that this share of the answered images lack is given only for some of them, such as one view. A change in
 # their mix moves its rate a long way, so it is missing only when it has all but gone.
 PARTIAL_FINDING, PARTIAL_MARGIN = 0.05, 0.9
@@ -81,39 +81,40 @@ class Answers(Detector):
         if not failing:
             return Step([site, *rooms])
 
-        elsewhere = recent.take(~np.any([recent.in_scope(scope) for scope in failing], axis=0))
-        rest = self._judge(WHOLE_SITE, elsewhere, strictly=True)
-        if len(elsewhere) >= MIN_SHOWN_IMAGES and rest.state is SignalState.CLEAR:
+        there = np.any([recent.in_scope(scope) for scope in failing], axis=0)
+        gaps = _gaps(recent, self.findings)
+        stands_out = _far_fewer(gaps[~there], gaps[there])
+        if stands_out and self._judge(WHOLE_SITE, recent.take(~there), strictly=True).state is SignalState.CLEAR:
             return Step([replace(site, state=SignalState.CLEAR), *rooms])
-
-        def stands_out(room: Signal) -> bool:
-            own, others = (_gaps(images, self.findings) for images in (recent.of_scope(room.key.scope), elsewhere))
-            return own.size > 0 and others.size > 0 and bool(own.mean() >= TIMES_THE_REST * others.mean())
-
-        is_the_sites = site_is_open or site.state is SignalState.RAISED
-        return Step([site, *(r for r in rooms if r.key in day.open_keys or (not is_the_sites and stands_out(r)))])
+        may_open = stands_out and not site_is_open and site.state is not SignalState.RAISED
+        return Step([site, *(signal for signal in rooms if may_open or signal.key in day.open_keys)])
 
     def _in_point_of_care(self, day: Day, scope: Scope) -> Signal | None:
-        """A signal only if there is something to say, since it takes a handful of missing results to open an alert."""
-        recent, is_open = _recent(day, scope), RESULTS_MISSING.key(scope) in day.open_keys
-        if not is_open and _gaps(recent, self.findings).sum(axis=0).max() < MIN_SHOWN_IMAGES:
+        """A signal only if its alert is open or should be. That takes a handful of gaps, which have not ended."""
+        recent = _recent(day, scope)
+        if RESULTS_MISSING.key(scope) in day.open_keys:
+            return self._judge(scope, recent, strictly=True)
+        gaps = _gaps(recent, self.findings)
+        if gaps.sum(axis=0).max() < MIN_SHOWN_IMAGES:
             return None
-        signal = self._judge(scope, recent, strictly=is_open)
-        return signal if is_open or signal.state is SignalState.RAISED else None
+        signal = self._judge(scope, recent, strictly=False)
+        latest = self._judge(scope, recent.take(slice(-MIN_SHOWN_IMAGES, None)), strictly=False)
+        return signal if signal.state is SignalState.RAISED and latest.state is not SignalState.CLEAR else None
 
     def _judge(self, scope: Scope, recent: Images, *, strictly: bool) -> Signal:
         """Judge the images without any result, and those without one finding's. The figures are of the first raised."""
         gaps, usual = _gaps(recent, self.findings), self._usual_in(scope)
+        ease = STRICT_MARGIN if strictly else 1
         alone = np.flatnonzero(gaps.sum(axis=0) > gaps[:, 0].sum()).tolist()
         found = []
         for column in (0, *alone):
-            margin = (PARTIAL_MARGIN if usual.partial[column] else WEEK_MARGIN) * (STRICT_MARGIN if strictly else 1)
+            margin = ease * (PARTIAL_MARGIN if usual.partial[column] else WEEK_MARGIN)
             state, rates = compare_rates(gaps[:, column], usual.gaps[:, column], margin)
             # The latest days alone let a busy site hear the next morning. The reference's own bad days set that bar,
             # so a model that never runs on Sundays does not page every Monday.
             if rates and not usual.partial[column] and (bad_day := float(usual.bad_day_rates[column])) < 0.5:
                 latest = gaps[_latest_days(recent, int(recent.days[-1])), column]
-                state = SignalState.worst([state, far_above(latest, max(bad_day, 0.01), LATEST_DAYS_MARGIN)])
+                state = SignalState.worst([state, far_above(latest, max(bad_day, 0.01), ease * LATEST_DAYS_MARGIN)])
             if state is SignalState.UNKNOWN and usual.partial[column] and not strictly:
                 continue  # a rare finding is often absent from a week by chance
             found.append((state, rates))
@@ -128,6 +129,16 @@ class Answers(Detector):
             enough = scope.is_whole_site or len(own) >= ENOUGH_IMAGES
             self._usual[scope] = _UsualGaps.of(own, self.findings) if enough else self._usual_in(WHOLE_SITE)
         return self._usual[scope]
+
+
+def _far_fewer(gaps: NDArray[np.bool_], others: NDArray[np.bool_]) -> bool:
+    """Whether some images have under half the others' rate of any kind of gap, and not by chance."""
+    from scipy.special import bdtr
+
+    if not len(gaps) or not len(others):
+        return False
+    counts, rates = gaps.sum(axis=0), others.mean(axis=0)
+    return bool(((counts < rates * len(gaps) / 2) & (bdtr(counts, len(gaps), rates) < SPARED_BY_CHANCE)).any())
 
 
 def _recent(day: Day, scope: Scope) -> Images:

@@ -5,9 +5,10 @@ from datetime import date
 
 from sqlalchemy import Connection
 
-from mmc_exporter.detectors.answers import Answers
+from mmc_exporter.detectors.answers import RESULTS_MISSING
 from mmc_exporter.detectors.mmc_plus.calibration import ScopeCalibration, volume_problem
 from mmc_exporter.detectors.mmc_plus.detector import DRIFT_ALERTS
+from mmc_exporter.detectors.stuck import RESULTS_STUCK
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.domain.signals import SignalState
@@ -88,7 +89,10 @@ def _differences(days: list[Score], scope: ScopeCalibration, reference: Images, 
 
 def _broken_days(connection: Connection, period: Selection) -> int:
     days = evaluations.load(connection, period)
-    return sum(any(day.signal(kind).state is SignalState.RAISED for kind in Answers.alerts) for day in days)
+    broken = (RESULTS_MISSING.name, RESULTS_STUCK.name)
+    return sum(
+        any(s.key.alert in broken and s.state is SignalState.RAISED for s in day.signals.values()) for day in days
+    )
 
 
 def _consequences(connection: Connection, model: str, scope: Scope, effective: date | None) -> Iterator[str]:
