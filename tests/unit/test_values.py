@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from mmc_exporter.domain.embeddings import parse_embedding
 from mmc_exporter.domain.fields import field_named
+from mmc_exporter.domain.scope import Scope
 from mmc_exporter.domain.times import date_order, parse_time
 from mmc_exporter.domain.values import (
     AmbiguousError,
@@ -20,6 +21,7 @@ from mmc_exporter.domain.values import (
     parse_number,
     parse_prediction,
 )
+from mmc_exporter.domain.yes_or_no import NO, YES, is_yes_or_no, value_code
 
 NEW_YORK = ZoneInfo("America/New_York")
 any_text = st.text(st.characters(exclude_categories=())) | st.text("0123456789 .,-+/:\\[]{}'eEtTzYM\x00\ud800")
@@ -37,14 +39,43 @@ def test_spellings_of_one_category_share_a_key_that_no_other_has():
     groups = [
         ["12", "12.0", " 12", 12, 12.0, "012", "12,00"],
         ["PA", "pa ", "ＰＡ", b"PA\x00"],
-        ["true", "t", "1", True, "TRUE", "1.0", "yes"],
-        ["false", "f", "F", "0", False, "-0.0"],
+        ["true", True, "TRUE"],
+        ["1", "1.0"],
+        ["0", "-0.0"],
+        ["f", "F"],
         ["Süd  2", "su\u0308d 2"],
-        *([text] for text in ["M", "N", "1.1", "1.10", "1E2", "100", "-12", "120"]),
+        *([text] for text in ["t", "yes", "false", "no", "M", "N", "1.1", "1.10", "1E2", "100", "-12", "120"]),
     ]
     keys = [{category_key(parse_category(raw)) for raw in group} for group in groups]
     assert [len(found) for found in keys] == [1] * len(groups)
     assert len(set().union(*keys)) == len(groups)
+
+
+def test_words_for_yes_and_no_meet_only_in_a_yes_or_no_field():
+    words = ["false", "F", "0", "No", "true", "t", "1.0", "YES"]
+    assert [value_code("is_stat", word) for word in words] == [NO] * 4 + [YES] * 4
+    for name in ("point_of_care", "exam_code", "patient_sex", "model_version"):
+        assert len({value_code(name, word) for word in words}) == len(words)
+    assert len(set(map(Scope, words))) == len(words)
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ("true false", True),
+        ("true false 1 0", True),
+        ("yes no unknown", True),
+        ("f", True),
+        ("0 F", False),
+        ("0 1 F", False),
+        ("F M", False),
+        ("0 1 2 3", False),
+    ],
+)
+def test_the_reference_says_whether_a_sites_own_field_is_a_yes_or_no_one(values, expected):
+    codes = np.array([value_code("own", value) for value in [*values.split(), None] * 100], np.uint64)
+    assert is_yes_or_no("own", codes) is expected
+    assert not is_yes_or_no("exam_code", codes)
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mmc_exporter.domain.codes import MISSING, category_code
+from mmc_exporter.domain.codes import MISSING
 from mmc_exporter.domain.columns import MODEL_VERSION, POINT_OF_CARE
 from mmc_exporter.domain.scope import Scope
+from mmc_exporter.domain.yes_or_no import value_code
 
 # A value or count that stands for fewer images than this could single a patient out, so it is never shown.
 MIN_SHOWN_IMAGES = 11
@@ -48,7 +49,9 @@ class Images:
         """Images without embeddings, from typed values. None is missing, and a field with text is a category."""
         count = len(keys)
         texts = {name: column for name, column in fields.items() if any(isinstance(value, str) for value in column)}
-        coded = {name: _coded(column) for name, column in {**texts, MODEL_VERSION: versions or [None] * count}.items()}
+        coded = {
+            name: _coded(name, column) for name, column in {**texts, MODEL_VERSION: versions or [None] * count}.items()
+        }
         return cls(
             keys=keys,
             days=days,
@@ -169,9 +172,9 @@ class Images:
         return matrix
 
 
-def _coded(column: Sequence[Any]) -> tuple[NDArray[np.uint64], dict[int, str]]:
+def _coded(name: str, column: Sequence[Any]) -> tuple[NDArray[np.uint64], dict[int, str]]:
     """A category's codes, and the first spelling of each."""
-    codes = {value: category_code(value) for value in dict.fromkeys(column)}
+    codes = {value: value_code(name, value) for value in dict.fromkeys(column)}
     spellings: dict[int, str] = {}
     for value, code in codes.items():
         if value is not None:

@@ -79,7 +79,7 @@ def category_key(text: str) -> str:
     key = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     if whole := _WHOLE_NUMBER.fullmatch(key):
         key = "0" if whole[2] == "0" else whole[1] + whole[2]
-    return {"true": "t", "yes": "t", "1": "t", "false": "f", "no": "f", "0": "f"}.get(key, key)
+    return key
 
 
 def parse_number(raw: object, decimal: DecimalMark | None = None) -> float | None:

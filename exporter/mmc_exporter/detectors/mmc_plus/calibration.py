@@ -58,7 +58,7 @@ class Method:
         images: Column,
         windows: Sequence[DayWindow | RandomWindow],
     ) -> DistanceTask:
-        salt = f"{self.seed}/{scope.code}/{component.name}"
+        salt = f"{self.seed}/{scope.seed}/{component.name}"
         return DistanceTask(
             component=component,
             reference=reference,

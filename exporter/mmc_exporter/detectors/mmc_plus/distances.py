@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from mmc_exporter.detectors.mmc_plus import draws
 from mmc_exporter.detectors.mmc_plus.components import Column, Component
 from mmc_exporter.detectors.mmc_plus.gaps import with_like_gaps
+from mmc_exporter.domain.yes_or_no import by_meaning, is_yes_or_no
 
 MIN_SAMPLE = 50
 WINDOWS_PER_TASK = 16  # long enough for warm starts to pay, short enough to share out among cores
@@ -124,6 +125,8 @@ class _UnivariateComparison:
 
     def __init__(self, task: DistanceTask) -> None:
         both = np.concatenate([task.reference.values, task.images.values])
+        if task.component.kind == "category" and is_yes_or_no(task.component.name, task.reference.values):
+            both = by_meaning(both)
         levels, ranks = np.unique(both, return_inverse=True)
         self.reference, self.images = np.split(ranks, [len(task.reference.values)])
         self.ordered = task.component.compared_as == "number"
