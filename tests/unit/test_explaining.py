@@ -113,6 +113,17 @@ def test_a_change_is_dated_even_if_it_has_ended():
         assert start.earliest <= start.day == 23 <= start.latest < start.earliest + 3
 
 
+def test_the_range_of_a_gradual_change_holds_its_first_day():
+    days, random = np.repeat(np.arange(60), 40), np.random.default_rng(0)
+    slope = np.clip((days - 19) / 35, 0, 1)
+    starts = [onset.from_images(days, random.normal(size=len(days)) + slope, usual=0) for _ in range(100)]
+    assert sum(start.earliest <= 20 <= start.latest for start in starts) >= 90
+    assert abs(np.median([start.day for start in starts]) - 20) <= 2
+    outlooks = 30 * np.convolve(slope[::40], np.ones(7) / 7)[:60] + random.normal(size=60)
+    start = onset.from_outlooks(np.arange(60), outlooks)
+    assert start.earliest <= 20 <= start.latest
+
+
 def test_a_change_is_dated_from_the_outlook_alone():
     days = np.arange(40)
     outlooks = 30 * np.convolve(days >= 17, np.ones(7) / 7)[:40]

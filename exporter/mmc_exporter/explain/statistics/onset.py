@@ -10,6 +10,8 @@ from mmc_exporter.domain.days import WEEK_DAYS
 ORDINARY_SCORE = 2.0
 QUIET_SHARE = 0.25  # of today's z: under it, the window held little of today's change
 PLAUSIBLE = 7.35  # the 95% point of twice a change point's log likelihood ratio (Siegmund, 1988)
+SLOPE_PRICE = 2.0  # Akaike's, for the one more thing that a slope fits: its length
+SLOPE_DAYS = 7, 10, 14, 21, 30, 45, 60, 90  # how long a gradual change may take
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,8 @@ def from_images(days: NDArray[np.int64], likenesses: NDArray[np.float64], usual:
 
     That is the start of the run of days whose images' mean likeness is most surely above `usual`, the reference's.
 
-    The run may end early, so a fault that has since been mended is dated too.
+    The run may end early, so a fault that has since been mended is dated too. The range also holds each day from which
+    a slope fits as well, and a slope that fits surely better gives the day.
     """
     distinct, index = np.unique(days, return_inverse=True)
     sums, counts = (np.append(0, np.cumsum(np.bincount(index, w))) for w in (likenesses - usual, None))
@@ -38,22 +41,36 @@ def from_images(days: NDArray[np.int64], likenesses: NDArray[np.float64], usual:
     gain = np.where((size > 0) & (excess > 0), excess**2 / np.maximum(size, 1), 0).max(axis=1, initial=0)
     if not gain.any():
         return None
-    noise = max(0.0, float(((likenesses - usual) ** 2).sum() - gain.max())) / len(likenesses)
-    plausible = distinct[gain >= gain.max() - PLAUSIBLE * noise]
-    return Start(int(distinct[gain.argmax()]), int(plausible[0]), int(plausible[-1]))
+    slopes = [_slopes(distinct, distinct, length) for length in SLOPE_DAYS]
+    by_day, images = np.diff(sums), np.diff(counts)
+    gradual = np.max([np.maximum(slope @ by_day, 0) ** 2 / (slope**2 @ images) for slope in slopes], axis=0)
+    noise = max(0.0, float(((likenesses - usual) ** 2).sum() - max(gain.max(), gradual.max()))) / len(likenesses)
+    either = np.maximum(gain, gradual - SLOPE_PRICE * noise)
+    bar = either.max() - PLAUSIBLE * noise
+    plausible, best = distinct[either >= bar], gain if gain.max() >= bar else gradual
+    return Start(int(distinct[best.argmax()]), int(plausible[0]), int(plausible[-1]))
 
 
 def from_outlooks(days: NDArray[np.int64], outlooks: NDArray[np.float64]) -> Start | None:
     """Estimate when a change began, from a component's daily outlook alone.
 
-    The outlook climbs for a week after a sudden change.
+    The outlook climbs for a week after a sudden change. If a longer climb leaves under half as much unexplained, the
+    change was gradual, and the range reaches from before its foot to where a sudden one would be.
     """
     if not len(days):
         return None
     starts = np.arange(days[0] - WEEK_DAYS + 1, days[-1] + 1)
-    ramps = np.clip((days[None, :] - starts[:, None] + 1) / WEEK_DAYS, 0, 1)
-    fits = ramps @ outlooks / np.sqrt((ramps**2).sum(axis=1))
-    if fits.max() <= 0:
+    slopes = np.array([_slopes(starts, days, length) for length in SLOPE_DAYS])
+    gains = np.maximum(slopes @ outlooks, 0) ** 2 / (slopes**2).sum(axis=2)
+    if not gains[0].any():
         return None
-    day = int(starts[fits.argmax()])
-    return Start(day, day - WEEK_DAYS // 2, min(int(days[-1]), day + WEEK_DAYS // 2))
+    sudden, gradual = int(starts[gains[0].argmax()]), int(starts[gains.max(axis=0).argmax()])
+    latest = min(int(days[-1]), sudden + WEEK_DAYS // 2)
+    if gradual < sudden and outlooks @ outlooks - gains.max() < (outlooks @ outlooks - gains[0].max()) / 2:
+        return Start(gradual, gradual - WEEK_DAYS, latest)
+    return Start(sudden, sudden - WEEK_DAYS // 2, latest)
+
+
+def _slopes(starts: NDArray[np.int64], days: NDArray[np.int64], length: int) -> NDArray[np.float64]:
+    """For each start and day, how much has arrived of a change that takes `length` days, from 0 to 1."""
+    return np.clip((days[None, :] - starts[:, None] + 1) / length, 0, 1)
