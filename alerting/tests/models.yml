@@ -106,6 +106,24 @@ tests:
               dashboard: mmc-overview
               runbook_url: /user/mmc-runbooks.html#mmcresultsmissing
 
+  - name: The reference will never be complete
+    interval: 1m
+    input_series:
+      - {series: 'mmc_drift_active{model="cxr",scope="overall"}', values: 0x10}
+      - {series: 'mmc_alert_open{model="cxr",scope="overall",alert="MMCReferenceStalled",severity="warning",subject="no_images"}', values: _x10 1}
+    alert_rule_test:
+      - {alertname: MMCReferenceStalled, eval_time: 9m, exp_alerts: []}
+      - alertname: MMCReferenceStalled
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {model: cxr, scope: overall, subject: no_images, severity: warning, service: mmc-exporter}
+            exp_annotations:
+              summary: 'cxr: monitoring will not begin'
+              description: The monitor is collecting its reference, and no image has come for a week. Until that is mended, the model is not watched.
+              action: Run `mmc-exporter explain`, which says what would work.
+              dashboard: mmc-health
+              runbook_url: /user/mmc-runbooks.html#mmcreferencestalled
+
   - name: Volume falls
     interval: 1m
     input_series:

@@ -391,6 +391,21 @@ spec:
             dashboard: mmc-performance
             runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcperformancelow'
 
+        - alert: MMCReferenceStalled
+          expr: max without (metric, alert) (mmc:current{metric="alert_open", alert="MMCReferenceStalled"})
+          labels: *warning
+          annotations:
+            summary: '{{ $labels.model }}: monitoring will not begin'
+            description: >-
+              The monitor is collecting its reference, and
+              {{ if eq $labels.subject "no_images" }}no image has come for a week
+              {{- else if eq $labels.subject "too_late" }}that period ends over a year later than it need
+              {{- else }}too few images come to calibrate on it{{ end }}.
+              Until that is mended, the model is not watched.
+            action: Run `mmc-exporter explain`, which says what would work.
+            dashboard: mmc-health
+            runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcreferencestalled'
+
         - alert: MMCVolumeLow
           expr: max without (metric, alert) (mmc:current{metric="alert_open", alert="MMCVolumeLow"})
           labels: *warning

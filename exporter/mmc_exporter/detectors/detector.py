@@ -8,10 +8,25 @@ from typing import Any, ClassVar, Self
 
 from mmc_exporter.detectors.evaluation import DayConditions, Evaluation
 from mmc_exporter.detectors.reference import Reference, Runner
+from mmc_exporter.detectors.reference_advice import RECENT_DAYS
 from mmc_exporter.domain.days import WEEK_DAYS
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.domain.signals import AlertKey, AlertKind, Signal
+
+
+@dataclass(frozen=True, kw_only=True)
+class AwaitedReference:
+    """The reference that a model is still collecting."""
+
+    first: date
+    last: date
+    window_days: int
+    today: date  # the last day that has ended, if the source stops before it. Otherwise the day itself
+
+    def days_seen(self, day: date) -> int:
+        """How many days up to this one a detector is shown: the whole reference so far, and the recent volume."""
+        return max(RECENT_DAYS, (day - self.first).days + 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +38,7 @@ class DayPlan:
     conditions: DayConditions
     earlier: Evaluation | None = None  # of this same day, if it has had one
     unchanged: frozenset[Scope] = frozenset()  # the scopes whose window and calibration are as they were then
+    awaited: AwaitedReference | None = None  # until there is a calibration
 
     @property
     def ordinal(self) -> int:

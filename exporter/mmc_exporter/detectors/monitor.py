@@ -69,7 +69,7 @@ class Monitor:
     ) -> Evaluation:
         reference = self._reference
         calibration_ids = {scope: reference.of(scope).calibration_id for scope in plan.scopes} if reference else {}
-        length = reference.method.window_days if reference else 1
+        length = reference.method.window_days if reference else plan.awaited.days_seen(plan.date) if plan.awaited else 1
         windows = {scope: images[scope].window(plan.ordinal, length) for scope in plan.scopes}
         day = Day(**vars(plan), windows=windows, open_keys=open_keys(yesterday, calibration_ids))
         carries_on = yesterday and WHOLE_SITE not in yesterday.recalibrated_by(calibration_ids)

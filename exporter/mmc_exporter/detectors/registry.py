@@ -12,6 +12,7 @@ _REGISTERED = (
     "answers:Answers",
     "stuck:Stuck",
     "mmc_plus.detector:MMCPlus",
+    "collecting:Collecting",
     "volume:Volume",
     "versions:Versions",
     "unreadable:Unreadable",

@@ -8,7 +8,7 @@ from itertools import groupby
 import numpy as np
 from sqlalchemy import Connection
 
-from mmc_exporter.detectors.detector import DayPlan
+from mmc_exporter.detectors.detector import AwaitedReference, DayPlan
 from mmc_exporter.detectors.evaluation import DayConditions, Evaluation
 from mmc_exporter.detectors.mmc_plus.detector import MMCPlus
 from mmc_exporter.detectors.monitor import scopes_of
@@ -43,8 +43,9 @@ class PlannedDays:
 
 
 class Planner:
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(self, job: Job, ended: date = date.min) -> None:
+        """`ended` is the last day that the source should hold by now."""
+        self._job, self._ended = job, ended
         with job.store.read() as connection:
             self.state = models.load(connection, job.name)
             self.history = calibrations.load(connection, job.name)
@@ -72,7 +73,9 @@ class Planner:
     def plan(self, days: Sequence[date]) -> PlannedDays:
         model, selection = self._job.name, Selection(self._job.name, days[0], days[-1])
         active = all_in_force(self.history, days[0])
-        length = active[WHOLE_SITE].settings.method.window_days if active else 1
+        length = (
+            active[WHOLE_SITE].settings.method.window_days if active else self._awaited(days[-1]).days_seen(days[-1])
+        )
         with self._job.store.read() as connection:
             yesterday = evaluations.of_day(connection, model, evaluations.last_day(connection, model, before=days[0]))
             yesterday = yesterday and self._as_refitted(yesterday)
@@ -143,6 +146,8 @@ class Planner:
         digests: Mapping[tuple[date, Scope], str],
     ) -> DayPlan:
         conditions = self._conditions(day, earlier)
+        if not self.history:
+            return DayPlan(date=day, scopes=scopes, conditions=conditions, earlier=earlier, awaited=self._awaited(day))
         if earlier is None:
             return DayPlan(date=day, scopes=scopes, conditions=conditions)
         unchanged = frozenset(
@@ -154,6 +159,12 @@ class Planner:
         )
         earlier = replace(earlier, measurements={MMCPlus.name: scored})
         return DayPlan(date=day, scopes=scopes, conditions=conditions, earlier=earlier, unchanged=unchanged)
+
+    def _awaited(self, day: date) -> AwaitedReference:
+        model, today = self._job.model, max(day, self._ended) if day == self.state.stored_through else day
+        return AwaitedReference(
+            first=model.reference.first, last=model.reference.last, window_days=model.window_days, today=today
+        )
 
     def _conditions(self, day: date, earlier: Evaluation | None) -> DayConditions:
         """Edited thresholds apply from the published day on, and earlier days keep their own."""
