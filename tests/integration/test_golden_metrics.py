@@ -18,13 +18,15 @@ FLEETING = ("mmc_audit_head_info", "mmc_exporter_build_info", "mmc_last_success_
 
 
 def eventful_site(folder):
-    """A site that has every family of metrics: drift, a new version and finding, labels, embeddings and files."""
+    """A site that has every family of metrics: drift, a new version and finding, an error code, labels and files."""
     rows = make_rows(72, 12, dimensions=3) + make_rows(14, 12, start=72, shifted=True, dimensions=3)
     rows = [row | {"point_of_care": "Ward", "model_version": "1", "image_path": "chest.png"} for row in rows]
     rows = during(rows, range(80, 86), model_version="2", pred_mass=0.1)
+    rows[-1]["pred_mass"] = -999
     folder.mkdir()
     Image.fromarray(np.zeros((8, 8), np.uint8)).save(folder / "chest.png")
-    return SmallSite(folder, rows, draws=2, operating_points={"effusion": 0.5}, images={"root": ".", "encoder": "none"})
+    outputs = {"operating_points": {"effusion": 0.5}, "outputs": {"mass": {"range": [0, 1]}}}
+    return SmallSite(folder, rows, draws=2, images={"root": ".", "encoder": "none"}, **outputs)
 
 
 def without_what_is_fleeting(scrape):

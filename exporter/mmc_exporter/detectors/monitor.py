@@ -47,7 +47,8 @@ class Monitor:
         for detector in self._fitted:
             with _noting_failure(detector.name, failures):
                 images = detector.annotate(images)
-        by_scope = {scope: images.of_scope(scope) for scope in {scope for plan in plans for scope in plan.scopes}}
+        scopes, reference = {scope for plan in plans for scope in plan.scopes}, self._reference
+        by_scope = reference.screened(images, scopes) if reference else {s: images.of_scope(s) for s in scopes}
         ready = []
         for detector in self._fitted:
             if detector.name not in failures:

@@ -19,6 +19,7 @@ _REGISTERED = (
     "gate.detector:SketchGate",
     "performance.detector:Performance",
     "dropped_rows:DroppedRows",
+    "error_codes:ErrorCodes",
 )
 
 DETECTORS: tuple[type[Detector], ...] = tuple(resolve_name(f"mmc_exporter.detectors.{name}") for name in _REGISTERED)

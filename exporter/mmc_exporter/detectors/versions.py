@@ -52,7 +52,10 @@ class Versions(Detector):
     def fit(cls, reference: Reference) -> Self:
         known = reference.images.take(reference.images.versions != MISSING)
         last_week = known.window(int(known.days[-1]), WEEK_DAYS) if len(known) else known
-        return cls(versions=np.unique(last_week.versions), findings=frozenset(reference.images.findings()))
+        # One that began too late in the reference for MMC+ is new. One that was always too rare for it is not.
+        latest = reference.images.window(reference.last.toordinal(), WEEK_DAYS)
+        late = _usually_answered(latest) - _usually_answered(reference.images) - set(reference.watched_findings())
+        return cls(versions=np.unique(last_week.versions), findings=frozenset(reference.images.findings()) - late)
 
     def step(self, day: Day, state: dict[str, list[int]] | None) -> Step:
         """`state` has, for each new version, the codes of the points of care where it has answered."""
@@ -86,6 +89,12 @@ class Versions(Detector):
         counts = "" in subjects or others.sum() >= MIN_SHOWN_IMAGES
         by_name = {name: new.take(new.versions == np.uint64(code)) for code, name in named.items()}
         return by_name | {"": new.take(others & counts)}
+
+
+def _usually_answered(images: Images) -> set[str]:
+    """The findings that at least half of the images with a result have."""
+    results = images.has_result().sum()
+    return {name for name in images.findings() if 2 * np.isfinite(images.predictions[name]).sum() >= results}
 
 
 def may_be_named(version: str, images: int) -> bool:

@@ -27,7 +27,7 @@ from mmc_exporter.detectors.mmc_plus.distances import (
 )
 from mmc_exporter.detectors.mmc_plus.gaps import blocks
 from mmc_exporter.domain.auroc import micro_auroc
-from mmc_exporter.domain.columns import POINT_OF_CARE
+from mmc_exporter.domain.columns import POINT_OF_CARE, PREDICTION_PREFIX
 from mmc_exporter.domain.error_codes import UsualByColumn
 from mmc_exporter.domain.fields import FieldKind
 from mmc_exporter.domain.images import Images
@@ -250,6 +250,8 @@ class _Draft:
                 for usual in calibrations
             ]
         unused = {name: why for name, why in self.unused.items() if name not in self.distances}
+        if watched := {finding for usual in calibrations for finding in usual.component.findings}:
+            unused |= {PREDICTION_PREFIX + name: "too few answers" for name in findings if name not in watched}
         return ScopeCalibration(len(self.images), tuple(calibrations), unused)
 
 
