@@ -85,6 +85,8 @@ services:
     environment:
       GF_SECURITY_ADMIN_PASSWORD__FILE: /run/secrets/grafana_password
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/mmc-overview.json
+      # For a point of care with a double quote in its name.
+      GF_FEATURE_TOGGLES_ENABLE: prometheusSpecialCharsInLabelValues
       # Grafana would otherwise talk to its makers' servers.
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"

@@ -9,6 +9,7 @@ from pathlib import Path
 GRAFANA = Path(__file__).resolve().parents[1] / "grafana"
 BOARDS = {path.stem: json.loads(path.read_text()) for path in sorted((GRAFANA / "dashboards").glob("*.json"))}
 HOUR, DAY = 3600, 86400
+MULTI = [entry["name"] for entry in BOARDS["mmc-point-of-care"]["templating"]["list"] if entry.get("multi")]
 
 
 def panels(uid):
@@ -29,13 +30,19 @@ def variables(uid):
     return {entry["name"]: entry["query"] for entry in BOARDS[uid]["templating"]["list"] if entry["type"] == "query"}
 
 
-def promql(query, step=HOUR, **values):
-    """Any format but `regex` is left as it is, and so fails the query."""
+def promql(query, step=HOUR, *, toggle=True, **values):
+    """Any format but `regex` and the default one of a `multi` variable is left as it is, and so fails the query.
+
+    `toggle` is Grafana's prometheusSpecialCharsInLabelValues, which Compose turns on.
+    """
 
     def escaped(match):
-        return "".join("\\" + letter if letter in "\\^$*+?.()|[]{}/" else letter for letter in values[match[1]])
+        if match[1]:
+            return re.sub(r"[\\^$*+?.()|[\]{}/]", r"\\\g<0>", values[match[1]])
+        pattern = re.sub(r"""[\\$^*{}[\]+?.()|'"]""" if toggle else r"[\\$^*{}[\]+?.()|]", r"\\\g<0>", values[match[2]])
+        return re.sub(r'[\\"]' if toggle else r"\\", r"\\\g<0>", pattern)
 
-    return re.sub(r"\$\{(\w+):regex\}", escaped, query.replace("$__interval", f"{step}s"))
+    return re.sub(rf"\$\{{(\w+):regex\}}|\$({'|'.join(MULTI)})\b", escaped, query.replace("$__interval", f"{step}s"))
 
 
 def sql(query, start, end, **values):

@@ -74,7 +74,7 @@ def point_of_care() -> Dashboard:
             Line("Whole site", over_time(f"mmc_plus{{{SITE}}}"), p.GREY, p.DASHED),
         ],
     )
-    rows = {PLACE_ROW: _standing(PLACE), "What changed": [*_causes(PLACE), compared.span(24)]}
+    rows = {PLACE_ROW: _standing(PLACE), "What changed: $point_of_care": [*_causes(PLACE), compared.span(24)]}
     return prometheus_board("mmc-point-of-care", "Point of care", "One room or unit, against its own reference.", rows)
 
 

@@ -30,7 +30,8 @@ def board(uid: str, title: str, description: str, rows: Rows) -> dashboard.Dashb
     )
     numbers = count(1)
     for name, panels in rows.items():
-        built.with_row(dashboard.Row(name).id(next(numbers)))
+        row = dashboard.Row(name).id(next(numbers))
+        built.with_row(row.repeat("point_of_care") if "$point_of_care" in name else row)
         for panel in panels:
             built.with_panel(panel.id(next(numbers)))
     return built
@@ -57,6 +58,7 @@ def prometheus_board(uid: str, title: str, description: str, rows: Rows) -> dash
     # A model that has never had a pass has only the first series, and a backfill has only the second.
     either = '{__name__=~"mmc_model_info|mmc_window_end_timestamp_seconds"}'
     place = variable("point_of_care", PROMETHEUS, f"label_values(mmc_window_images{{{PLACES}}}, point_of_care)")
+    place.multi(True)
     if PLACE_ROW not in rows:
         place.hide(models.VariableHide.HIDE_VARIABLE)  # it is still carried to the next dashboard
     period = "Calibration {{calibration_id}}: reference {{reference_from}} to {{reference_to}}"

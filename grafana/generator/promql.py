@@ -4,17 +4,15 @@ from dataclasses import dataclass
 
 
 def chosen(label: str, variable: str = "") -> str:
-    """Matches a variable's value exactly.
-
-    Grafana's default escaping loses quotes in most versions. Its regex format, in a raw string, keeps them in all.
-    """
+    """Matches a variable's value exactly. The raw string would end at a backtick, which no model or finding has."""
     return f"{label}=~`${{{variable or label}:regex}}`"
 
 
 MODEL = chosen("model")
 SITE = f'{MODEL}, scope="overall"'
 PLACES = f'{MODEL}, scope="point_of_care"'
-PLACE = f"{PLACES}, {chosen('point_of_care')}"
+# A point of care can have any name. Grafana escapes it for this string and pattern only if its variable is `multi`.
+PLACE = f'{PLACES}, point_of_care=~"$point_of_care"'
 
 DAY = f"mmc_window_end_timestamp_seconds{{{MODEL}}}"  # which day an instance's series describe
 AGE = f"time() - {DAY} - mmc_result_delay_seconds{{{MODEL}}}"

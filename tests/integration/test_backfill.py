@@ -1,7 +1,9 @@
 """A site with both clock changes, an awkward name, a silent room, bad files, a new version and a recalibration."""
 
 import csv
+import json
 import random
+import re
 from collections import Counter
 from datetime import date, datetime, time, timedelta
 from types import SimpleNamespace
@@ -20,7 +22,7 @@ from tests.services import execute, wait_for
 from tests.sites import Site
 
 ZONE = ZoneInfo("America/New_York")
-AWKWARD = """St Mary's "A\\B" <b>(1+1)|.* $model, 急诊"""
+AWKWARD = """St Mary's "A\\B" `C` <b>(1+1)|.* $model, 急诊"""
 NEIGHBOUR = "Ward.1"
 FIRST, LAST = date(2024, 9, 1), date(2025, 3, 12)
 NEW_VERSION, RECALIBRATED = date(2025, 1, 20), date(2025, 3, 1)
@@ -144,6 +146,28 @@ def test_the_table_of_points_of_care_has_the_scrapes_unreadable_files(site, tmp_
 
         assert wait_for(lambda: column(3)) == {AWKWARD: "0.04", NEIGHBOUR: "0"}
         assert column(4) == {AWKWARD: "0", NEIGHBOUR: "0"}
+
+
+@pytest.mark.parametrize("uid", ["mmc-point-of-care", "mmc-images", "mmc-performance"])
+def test_every_query_takes_a_hostile_name_as_text_that_matches_nothing(prometheus, uid):
+    queries = [query["expr"] for panel in dashboards.panels(uid) for query in panel["targets"]]
+    of_a_place = [query for query in queries if "$point_of_care" in query]
+    assert of_a_place
+    for query in of_a_place:
+        answers = [
+            prometheus.query(promql(query, model="m", point_of_care=name), time=shown_from(LAST))
+            for name in ("absent", 'x"} or vector(1) #', "x`} or vector(1) #", "\\", "$model")
+        ]
+        assert answers == answers[:1] * len(answers)
+
+
+@pytest.mark.parametrize("name", ["St Mary's", "Ward `A`", "A\\B", "$1 (x+y) [z]"])
+def test_a_grafana_without_the_toggle_still_selects_any_name_without_a_double_quote(prometheus, name):
+    [pattern] = re.findall('point_of_care=~(".*?")', target("mmc-point-of-care", "MMC+ over time"))[:1]
+    named = f'label_replace(vector(1), "name", {json.dumps(name.replace("$", "$$"))}, "", "")'
+    chosen = promql(pattern, toggle=False, point_of_care=name)
+    [series] = prometheus.query(f'label_replace({named}, "matched", "yes", "name", {chosen})')
+    assert series["metric"] == {"name": name, "matched": "yes"}
 
 
 def test_a_name_is_not_read_as_a_pattern(prometheus):
