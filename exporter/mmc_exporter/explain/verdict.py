@@ -128,7 +128,7 @@ def _collecting(alerts: Sequence[Alert]) -> Verdict:
     if not alerts:
         return _not_watched(gap, "Nothing, until the reference is complete.")
     notices = [alert_notice([alert]) for alert in alerts]
-    reason = " ".join([gap.text, *(notice.text for notice in notices)])
+    reason = " ".join([*(notice.text for notice in notices), gap.text])
     return replace(_not_watched(gap, notices[0].advice, notices[0].alert, reason), since=notices[0].since)
 
 
