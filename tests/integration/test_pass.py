@@ -100,7 +100,7 @@ def test_a_new_label_changes_auroc_and_not_the_score(tmp_path, store_url):
             for index, row in enumerate(site.rows)
         ]
     )
-    assert site.catch_up().table() == scores
+    assert site.catch_up(accept_changes=True).table() == scores
     labels = {"scope": "overall", "finding": "effusion", "measure": "auroc"}
     assert site.metric("mmc_performance", **labels) == pytest.approx(1 - auroc)
     assert site.metric("mmc_performance_low", **labels) == 1
@@ -152,7 +152,7 @@ def test_deletions_are_applied_when_few_or_accepted(tmp_path, store_url):
     site.write(site.rows[:-3])
     assert site.catch_up().metric("mmc_window_images", scope="overall") == 417
     site.write([row for row in site.rows if row["point_of_care"] == "Ward"])
-    assert site.catch_up(accept_deletions=True).metric("mmc_window_images", scope="overall") == 209
+    assert site.catch_up(accept_changes=True).metric("mmc_window_images", scope="overall") == 209
 
 
 def test_rows_that_age_out_of_the_mirror_are_kept(tmp_path):
@@ -166,7 +166,7 @@ def test_a_calibration_is_frozen_when_its_rows_change(tmp_path):
     site = SmallSite(tmp_path, make_rows(110)).catch_up()
     latest = site.table()[-1]
     site.write(make_rows(70, shifted=True) + site.rows[70 * 14 :])
-    assert site.catch_up(since=day(0)).table()[-1] == latest
+    assert site.catch_up(since=day(0), accept_changes=True).table()[-1] == latest
     assert len(site.events("calibration")) == 1
 
 
@@ -259,7 +259,7 @@ def test_a_column_that_vanishes_or_is_half_reloaded_rewrites_no_history(tmp_path
     site.write([{name: value for name, value in row.items() if name != column} for row in rows])
     assert everything(site.catch_up()) == before
     assert site.metric("mmc_source_problem_rows", problem=f"vanished_{column}") == 46 * 6
-    assert everything(site.catch_up(accept_deletions=True)) != before
+    assert everything(site.catch_up(accept_changes=True)) != before
 
 
 def test_a_mirror_restored_from_an_older_backup_deletes_nothing(tmp_path):

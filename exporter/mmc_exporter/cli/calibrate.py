@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime
 import click
 
 from mmc_exporter.cli.options import DAY, WORDS, Site, with_site
+from mmc_exporter.cli.run import accept_changes_option
 
 
 @click.command()
@@ -15,7 +16,7 @@ from mmc_exporter.cli.options import DAY, WORDS, Site, with_site
 @click.option("--reason", required=True, type=WORDS, help="Why. It is kept for good: name no patient.")
 @click.option("--effective", type=DAY, help="The first day to score with it.  [default: the latest due day]")
 @click.option("--point-of-care", default="", metavar="NAME", help="Calibrate this point of care alone.")
-@click.option("--accept-deletions", is_flag=True, help="Believe a source that has lost many rows or values.")
+@accept_changes_option
 @click.option("--dry-run", is_flag=True, help="Only show what would count as normal from then on.")
 @with_site
 def calibrate(
@@ -27,7 +28,7 @@ def calibrate(
     reason: str,
     effective: date | None,
     point_of_care: str,
-    accept_deletions: bool,
+    accept_changes: bool,
     dry_run: bool,
 ) -> None:
     """Make a new reference, after drift has been reviewed. Earlier scores keep their calibration."""
@@ -55,7 +56,7 @@ def calibrate(
         click.echo("\nThis was a dry run: nothing was changed.")
         return
 
-    decision = Decision(by=by, reason=reason, effective=effective, accept_deletions=accept_deletions)
+    decision = Decision(by=by, reason=reason, effective=effective, accept_changes=accept_changes)
     with open_job(site.config, store, model) as job:
         if first and last:
             made = recalibrate(job, first, last, scope, decision)

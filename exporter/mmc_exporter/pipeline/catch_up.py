@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, date, datetime
 from typing import Any
 
@@ -12,6 +12,7 @@ from mmc_exporter import __version__
 from mmc_exporter.config import Config
 from mmc_exporter.domain.days import DAY, last_ended_day, window_start
 from mmc_exporter.errors import SourceDownError, describe
+from mmc_exporter.pipeline.clock import check_clock
 from mmc_exporter.pipeline.freezing import freeze_first, require_volume
 from mmc_exporter.pipeline.frozen_settings import raise_if_edited
 from mmc_exporter.pipeline.ingest.stages import Ingested, ingest
@@ -25,25 +26,28 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def open_job(config: Config, store: Store, name: str, now: datetime | None = None) -> Iterator[Job]:
-    """Wait until no other process works on the model, and record its configuration if that has changed."""
+def open_job(config: Config, store: Store, name: str, now: datetime | None = None, options: PassOptions | None = None) -> Iterator[Job]:
+    """Wait until no other process works on the model, check the clock, and record any change of configuration."""
     with store.working_on(name), open_workers(config.dask_scheduler) as workers:
+        job = Job(name=name, config=config, store=store, workers=workers, now=now or datetime.now(UTC))
+        job = replace(job, clock_jumped=check_clock(job, options or PassOptions()))
         described = config.describe()
         described["models"] = {name: described["models"][name]}
         with store.write() as connection:
             recorded = trail.latest(connection, "config", name)
             if recorded is None or recorded.details != described:
                 trail.append(connection, "config", name, described)
-        yield Job(name=name, config=config, store=store, workers=workers, now=now or datetime.now(UTC))
+        yield job
 
 
-def catch_up(config: Config, name: str, options: PassOptions | None = None, now: datetime | None = None) -> PassOutcome:
+def catch_up(config: Config, name: str, options: PassOptions | None = None, now: datetime | None = None, *, may_create: bool = True) -> PassOutcome:
     """Run a pass and record how it went. A failure is returned, not raised, so that other models still run."""
     try:
-        with open_job(config, Store.create(config.store), name, now) as job:
+        store = Store.create(config.store) if may_create else Store.reopen(config.store)
+        with open_job(config, store, name, now, options) as job:
             return _Pass(job, options or PassOptions()).run()
     except Exception as error:
-        return PassOutcome(error=describe(error))
+        return PassOutcome(error=describe(error), source_up=False if isinstance(error, SourceDownError) else None)
 
 
 def catch_up_all(config: Config, options: PassOptions | None = None) -> bool:
@@ -111,7 +115,7 @@ class _Pass:
         with job.store.write() as connection:
             state = models.load(connection, job.name)
             models.update(connection, job.name, collected_images=None)
-            if job.config.keep_images_days:
+            if job.config.keep_images_days and not job.clock_jumped:
                 before = found.due - job.config.keep_images_days * DAY
                 if before > (state.pruned_before or date.min):
                     retention.prune(connection, job.name, before)

@@ -24,7 +24,7 @@ class Decision:
     by: str
     reason: str
     effective: date | None
-    accept_deletions: bool = False
+    accept_changes: bool = False
 
 
 def recalibrate(job: Job, first: date, last: date, scope: Scope, decision: Decision) -> Calibration:
@@ -87,12 +87,13 @@ def _ingest_for_calibration(
     if since < (state.pruned_before or since):
         raise job.error(f"this needs the images since {since}, and those before {state.pruned_before} are pruned.")
 
-    found = ingest(job, PassOptions(since=since, accept_deletions=decision.accept_deletions), comparable_with)
+    options = PassOptions(needed_from=since, accept_changes=decision.accept_changes, by=decision.by, reason=decision.reason)
+    found = ingest(job, options, comparable_with)
     due = found.due or scored
-    if found.read_differently and found.kept:
+    if found.reconfigured and found.kept:
         raise job.error(
             f"the source no longer has {found.kept:,} of the images since {since}, so they cannot be read with the "
-            "new settings. Choose a later reference."
+            "new time zone or encoder. Choose a later reference."
         )
     if not (found.read_differently or edited(job.config, history[-1])):
         return found, due, asked or due

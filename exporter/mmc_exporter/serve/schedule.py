@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -14,7 +15,7 @@ from multiprocessing.process import BaseProcess
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from mmc_exporter import logs
-from mmc_exporter.config import Config
+from mmc_exporter.config import Config, DatabaseUrl
 from mmc_exporter.errors import describe
 from mmc_exporter.pipeline.outcome import PassOutcome
 
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 FIRST_RETRY = timedelta(seconds=30)  # doubled after each failure
 LONGEST_RETRY = timedelta(hours=1)  # also how often a mirror that is behind gets another look
+CLOCK_CHECK_SECONDS = 10
 
 
 class Schedule:
@@ -32,8 +34,9 @@ class Schedule:
         config: Config,
         report: Callable[[str, PassOutcome], None],
         before_pass: Callable[[], None],
+        has_seen: Callable[[DatabaseUrl], bool],
     ) -> None:
-        self._report, self._before_pass = report, before_pass
+        self._report, self._before_pass, self._has_seen = report, before_pass, has_seen
         self._changed = threading.Condition()
         self._waiting: dict[str, None] = {}
         self._failures: dict[str, int] = {}
@@ -67,9 +70,15 @@ class Schedule:
             self._changed.notify()
 
     def _work(self) -> None:
+        offset = time.time() - time.monotonic()
         while True:
+            before, offset = offset, time.time() - time.monotonic()
+            if before - offset > LONGEST_RETRY.total_seconds():
+                # The clock was set back, and the timer would wait for a time that it planned by the wrong one.
+                self.reconfigure(self._config)
             with self._changed:
-                self._changed.wait_for(lambda: self._waiting or self._stopping)
+                if not self._changed.wait_for(lambda: self._waiting or self._stopping, CLOCK_CHECK_SECONDS):
+                    continue
                 if self._stopping:
                     return
                 model = next(iter(self._waiting))
@@ -89,7 +98,9 @@ class Schedule:
     def _run(self, model: str) -> PassOutcome:
         context = multiprocessing.get_context("spawn")
         receiver, sender = context.Pipe(duplex=False)
-        child = context.Process(target=_pass, args=(self._config, model, logs.current(), sender))
+        config = self._config
+        may_create = not self._has_seen(config.store)
+        child = context.Process(target=_pass, args=(config, model, may_create, logs.current(), sender))
         with self._changed, sender:
             if self._stopping:
                 return PassOutcome()
@@ -124,14 +135,14 @@ def _kill(child: BaseProcess) -> None:
         child.kill()
 
 
-def _pass(config: Config, model: str, log_settings: logs.LogSettings, sender: Connection) -> None:
+def _pass(config: Config, model: str, may_create: bool, log_settings: logs.LogSettings, sender: Connection) -> None:
     os.setpgid(0, 0)
     os.nice(5)  # scrapes come first
     threading.Thread(target=_die_with_parent, daemon=True).start()
     logs.configure(log_settings)
     from mmc_exporter.pipeline.catch_up import catch_up
 
-    sender.send(catch_up(config, model))
+    sender.send(catch_up(config, model, may_create=may_create))
 
 
 def _die_with_parent() -> None:

@@ -38,7 +38,7 @@ class Service:
         self._watcher.looked.wait(2)
         server = start_server(address, self._respond, web_config)
         log.info("serving on %s", server.url)
-        schedule = Schedule(self._watcher.config, self._watcher.report, before_pass)
+        schedule = Schedule(self._watcher.config, self._watcher.report, before_pass, self._watcher.has_seen)
         try:
             while self._next_signal() == signal.SIGHUP:
                 try:

@@ -9,13 +9,15 @@ from itertools import repeat
 from typing import Any
 
 import orjson
-from sqlalchemy import Connection, Select, select
+from sqlalchemy import Connection, Select, func, select
 
 from mmc_exporter.domain.batch import Batch
 from mmc_exporter.domain.columns import EMBEDDING, LABEL_PREFIX, MODEL_VERSION, POINT_OF_CARE, PREDICTION_PREFIX
 from mmc_exporter.store import embeddings, models, points_of_care
 from mmc_exporter.store.bulk import among, in_batches, insert_many
 from mmc_exporter.store.schema import images
+
+_COLUMNS = images.c["id", "image_id", "acquired_at", "day", "content", "labels", "embedding", "digest"]
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class RowCounts:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class StoredRow:
-    """An image's current revision."""
+    """One revision of an image."""
 
     id: int
     image_id: str
@@ -40,6 +42,7 @@ class StoredRow:
     labels: str
     embedding: str | None  # its digest
     digest: str
+    superseded_at: datetime | None = None
 
     @cached_property
     def values(self) -> dict[str, Any]:
@@ -72,10 +75,31 @@ def current_rows(connection: Connection, model: str, first: date, last: date) ->
     return _stored_rows(connection, _current(model).where(images.c.day.between(first, last)))
 
 
+def by_id(connection: Connection, model: str, image_ids: Sequence[str]) -> dict[str, StoredRow]:
+    found: dict[str, StoredRow] = {}
+    for some in in_batches(image_ids):
+        found |= _stored_rows(connection, _current(model).where(among(connection, images.c.image_id, some)))
+    return found
+
+
+def superseded_rows(connection: Connection, model: str, first: date, last: date, since: datetime) -> list[StoredRow]:
+    """The revisions of these days that were replaced or deleted after that time."""
+    query = select(*_COLUMNS, images.c.superseded_at).where(images.c.model == model, images.c.day.between(first, last))
+    return [StoredRow(**row) for row in connection.execute(query.where(images.c.superseded_at > since)).mappings()]
+
+
+def last_day(connection: Connection, model: str) -> date | None:
+    return connection.scalar(_current(model).with_only_columns(func.max(images.c.day)))
+
+
+def daily_counts(connection: Connection, model: str, first: date, last: date) -> dict[date, int]:
+    query = _current(model).with_only_columns(images.c.day, func.count()).where(images.c.day.between(first, last))
+    return {day: count for day, count in connection.execute(query.group_by(images.c.day))}
+
+
 def save(connection: Connection, model: str, batch: Batch, known: Mapping[str, StoredRow]) -> RowCounts:
-    """Record the rows of an enriched batch that are new or have changed. The `known` ones need no looking up."""
+    """Record the rows of an enriched batch that are new or have changed. `known` has every one that is stored."""
     now = datetime.now(UTC)
-    elsewhere = _lookup(connection, model, [image_id for image_id in batch.image_ids if image_id not in known])
     rows: list[dict[str, Any]] = []
     vectors, superseded = {}, []
     relabelled = 0
@@ -90,7 +114,7 @@ def save(connection: Connection, model: str, batch: Batch, known: Mapping[str, S
         strict=True,
     ):
         digest = inputs_digest(image_id, acquired_at, day, content, embedding)
-        if old := known.get(image_id) or elsewhere.get(image_id):
+        if old := known.get(image_id):
             if (old.digest, old.labels) == (digest, labels):
                 continue
             relabelled += old.digest == digest
@@ -112,26 +136,41 @@ def remove(connection: Connection, model: str, rows: Sequence[StoredRow]) -> Non
     _supersede(connection, model, rows, datetime.now(UTC))
 
 
+def revise_fields(
+    connection: Connection, model: str, rows: Sequence[StoredRow], changes: Mapping[str, Mapping[str, Any]]
+) -> None:
+    """Give these rows new revisions, with each one's changed fields by its image id. None removes a value."""
+    now, revised = datetime.now(UTC), []
+    for old in rows:
+        parts = orjson.loads(old.content)
+        fields = parts["fields"] | changes[old.image_id]
+        parts["fields"] = {name: value for name, value in fields.items() if value is not None}
+        content = _json({name: part for name, part in parts.items() if part})
+        digest = inputs_digest(old.image_id, old.acquired_at, old.day, content, old.embedding)
+        row = {name: getattr(old, name) for name in ("image_id", "acquired_at", "day", "labels", "embedding")}
+        revised.append(row | {"model": model, "content": content, "digest": digest, "recorded_at": now})
+    _supersede(connection, model, rows, now)
+    insert_many(connection, images, revised)
+
+
+def restamp(connection: Connection, model: str, now: datetime) -> None:
+    """Date back to `now` whatever a wrong clock recorded as later, so that today's scores can be traced to it."""
+    for column in (images.c.recorded_at, images.c.superseded_at):
+        connection.execute(images.update().where(images.c.model == model, column > now).values({column: now}))
+
+
 def _json(values: Mapping[str, Any]) -> str:
     return orjson.dumps(values, option=orjson.OPT_SORT_KEYS).decode()
 
 
 def _current(model: str) -> Select:
-    columns = images.c["id", "image_id", "acquired_at", "day", "content", "labels", "embedding", "digest"]
-    return select(*columns).where(images.c.model == model, images.c.superseded_at.is_(None))
+    return select(*_COLUMNS).where(images.c.model == model, images.c.superseded_at.is_(None))
 
 
 def _stored_rows(connection: Connection, query: Select) -> dict[str, StoredRow]:
     result = connection.execute(query)
     names = tuple(result.keys())
     return {row.image_id: StoredRow(**dict(zip(names, row, strict=True))) for row in result}
-
-
-def _lookup(connection: Connection, model: str, image_ids: Sequence[str]) -> dict[str, StoredRow]:
-    found: dict[str, StoredRow] = {}
-    for some in in_batches(image_ids):
-        found |= _stored_rows(connection, _current(model).where(among(connection, images.c.image_id, some)))
-    return found
 
 
 def _supersede(connection: Connection, model: str, rows: Sequence[StoredRow], now: datetime) -> None:

@@ -21,6 +21,9 @@ class ModelState:
     # The earliest day whose rows were stored under edited settings that no calibration has, and so must be read again.
     stale_rows_from: Annotated[date | None, Field(alias="reread_from")] = None
     pruned_before: date | None = None
+    final_through: date | None = None  # a person has kept the stored rows up to this day, so it is not read again
+    old_ids_through: date | None = None  # the source's ids have restarted since this day
+    changes_counted_from: datetime | None = None  # the guard adds up the corrections that were followed since
     collected_images: int | None = None  # in the latest window, until there is a calibration
     last_run_at: datetime | None = None
     last_success_at: datetime | None = None

@@ -9,6 +9,8 @@ from zoneinfo import ZoneInfo
 from mmc_exporter.config import ModelConfig
 from mmc_exporter.domain.batch import Batch
 from mmc_exporter.domain.columns import ACQUIRED_AT
+from mmc_exporter.domain.days import DAY
+from mmc_exporter.domain.feed import USUAL_DAYS, end_of_feed
 from mmc_exporter.domain.times import EARLIEST_DAY
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.inputs.tables.builder import BatchBuilder
@@ -17,6 +19,7 @@ from mmc_exporter.inputs.tables.table import Table
 CHUNK_ROWS = 4000
 MAX_ROWS_A_DAY = 100_000
 _LATEST_DAY = date(9000, 1, 1)
+_MORE_THAN_STRAYS = 50
 
 
 @contextmanager
@@ -73,6 +76,30 @@ class Source:
     def newest_day(self, not_after: datetime) -> date | None:
         with _prefixing_errors(self._name):
             return self._checked_day(self._table.newest_day(not_after))
+
+    def daily_counts(self, first: date, last: date) -> dict[date, int]:
+        """The number of rows on each of these days that has any. A mirror's times as text may count a day off."""
+        first = max(first, EARLIEST_DAY)
+        with _prefixing_errors(self._name):
+            counts = self._table.daily_counts(first, last) if first <= last else {}
+        return {day: count for day, count in counts.items() if first <= day <= last}
+
+    def end(self, now: datetime, stored: Mapping[date, int] | None = None) -> date | None:
+        """The latest day that the feed has reached. Later stray rows are counted as `stray_time`.
+
+        The `stored` images by day tell the usual volume, even if the source has lost them.
+        """
+        newest = self.newest_day(now)
+        if newest is None:
+            return None
+        for first in (newest - 2 * USUAL_DAYS * DAY, newest - 400 * DAY, EARLIEST_DAY):
+            own = Counter(self.daily_counts(first, newest)) | Counter({newest: 1})
+            counts = own | Counter({day: count for day, count in (stored or {}).items() if first <= day <= newest})
+            end = end_of_feed(counts)
+            if (end - first).days >= USUAL_DAYS and counts.total() >= _MORE_THAN_STRAYS:
+                break
+        self.problems |= Counter(stray_time=sum(count for day, count in own.items() if day > end))
+        return end
 
     def raise_if_mostly_unreadable(self) -> None:
         with _prefixing_errors(self._name):

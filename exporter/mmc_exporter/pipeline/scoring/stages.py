@@ -51,9 +51,8 @@ def score_through(job: Job, last: date) -> Scored:
     retry_from = max(min(failures.values()), last - job.model.lookback_days * DAY) if failures else None
     if planner.history:
         with job.store.write() as connection:
-            models.update(
-                connection, job.name, stale_scores_from=retry_from, scored_through=scores.last_day(connection, job.name)
-            )
+            latest = scores.last_day(connection, job.name)  # it is after `last` only if a clock once ran ahead
+            models.update(connection, job.name, stale_scores_from=retry_from, scored_through=latest and min(latest, last))
     return scored
 
 

@@ -87,7 +87,7 @@ class Survey:
 
 
 def take_survey(source: Source, model: ModelConfig, now: datetime) -> Survey:
-    survey = Survey(oldest=source.oldest_day(), newest=source.newest_day(now))
+    survey = Survey(oldest=source.oldest_day(), newest=source.end(now))
     if survey.oldest and survey.newest:
         reference = model.reference
         survey.read(source, max(reference.first, survey.oldest), min(reference.last, survey.newest))

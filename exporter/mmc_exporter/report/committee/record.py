@@ -60,7 +60,7 @@ def read_record(
 ) -> Record:
     """The period's crossings, and all that was done or decided since it began: a review comes after its days."""
     first, last = lines[WHOLE_SITE].first, lines[WHOLE_SITE].last
-    kinds: list[trail.Kind] = [*_CROSSINGS, "rescored", "pass", "note", "config", "pruned"]
+    kinds: list[trail.Kind] = [*_CROSSINGS, "rescored", "pass", "note", "confirmed", "config", "pruned"]
     events = list(trail.read(connection, model, kinds, as_of))
     dated = [e for e in events if "day" in e.details and first <= date.fromisoformat(e.details["day"]) <= last]
     since = {event.id for event in events if event.recorded_at.astimezone(zone).date() >= first}
@@ -107,6 +107,9 @@ def _entries(events: Sequence[Event]) -> Iterator[Entry]:
     for event in events:
         if event.kind == "note":
             yield Entry(event.id, event.recorded_at, "Note", f"{event.actor}: {event.details['text']}")
+        elif event.kind == "confirmed":
+            who, why = event.actor or "An operator", event.details["reason"] or "no reason was given"
+            yield Entry(event.id, event.recorded_at, "Decision", f"{who} ran a pass with {event.details['option']}: {why}")
     if pruned := [event for event in events if event.kind == "pruned"]:
         event = pruned[-1]
         yield Entry(event.id, event.recorded_at, "Pruning", f"Images before {event.details['before']} are deleted.")
