@@ -23,7 +23,10 @@ def clock(today):
 
     with pytest.MonkeyPatch.context() as patch:
         for name, module in list(sys.modules.items()):
-            if name.startswith(("mmc_exporter.pipeline", "mmc_exporter.store")) and vars(module).get("datetime") is datetime:
+            if (
+                name.startswith(("mmc_exporter.pipeline", "mmc_exporter.store"))
+                and vars(module).get("datetime") is datetime
+            ):
                 patch.setattr(module, "datetime", Shifted)
         yield
 
@@ -38,7 +41,9 @@ def site(tmp_path):
         return SmallSite(tmp_path, rows(81), draws=1).edit(keep_images_days=75).catch_up()
 
 
-@pytest.mark.parametrize(("today", "future"), [(445, []), (445, rows(3, start=440)), (140, rows(1, start=130)), (-300, [])])
+@pytest.mark.parametrize(
+    ("today", "future"), [(445, []), (445, rows(3, start=440)), (140, rows(1, start=130)), (-300, [])]
+)
 def test_a_clock_that_has_jumped_is_refused_and_leaves_no_trace(site, today, future):
     before = everything(site), site.events(), site.metric("mmc_last_success_timestamp_seconds")
     site.write(site.rows + future)

@@ -138,7 +138,13 @@ def test_the_store_is_not_worn_away_over_many_passes(site, loss):
     before, rows, chance = stored(site), site.rows, random.Random(0)
     worn = chance.sample([row["image_id"] for row in rows if 45 <= index_of(row) < 88], 90)
     for count in range(5, 91, 5):
-        site.write([row | loss if row["image_id"] in worn[:count] else row for row in rows if loss or row["image_id"] not in worn[:count]])
+        site.write(
+            [
+                row | loss if row["image_id"] in worn[:count] else row
+                for row in rows
+                if loss or row["image_id"] not in worn[:count]
+            ]
+        )
         if site.attempt().error:
             break
     after = stored(site)
@@ -150,7 +156,8 @@ OTHER = rows_until(90, seed=1)
 
 
 @pytest.mark.parametrize(
-    "column", ["pred_effusion", "label_effusion", "patient_age", "embedding", "point_of_care", "acquired_at", "image_id"]
+    "column",
+    ["pred_effusion", "label_effusion", "patient_age", "embedding", "point_of_care", "acquired_at", "image_id"],
 )
 def test_a_rewritten_past_is_refused(site, column):
     before = everything(site)
@@ -176,7 +183,9 @@ def test_a_rewrite_of_only_the_window_of_a_room_with_a_warning_is_refused(tmp_pa
 
 def test_late_values_new_columns_respelling_and_a_few_corrections_are_followed(site):
     rows = rows_until(92)
-    site.write(rows[: 90 * A_DAY] + [row | {"pred_effusion": None, "label_effusion": None} for row in rows[90 * A_DAY :]])
+    site.write(
+        rows[: 90 * A_DAY] + [row | {"pred_effusion": None, "label_effusion": None} for row in rows[90 * A_DAY :]]
+    )
     site.catch_up()
     rows = [row | {"kvp": 120, "view_position": row["view_position"].lower()} for row in rows]
     rows = [row | {"pred_effusion": row["pred_effusion"] * (1 + 1e-7)} for row in rows]
@@ -240,11 +249,11 @@ def test_a_source_that_keeps_30_days_can_change_its_fields(site, tmp_path, field
     assert site.metric("mmc_window_images", scope="overall") == 30 * A_DAY
     assert site.metric("mmc_drift_active", scope="overall") == 1
     watched = {row["component"] for row in site.table("components") if row["day"] == str(day(90))}
-    [(name, kind)] = fields.items()
+    [name] = fields
     assert (name in watched) == (name == "patient_age")
-    assert {row["point_of_care"] for row in site.table(scope=None) if row["day"] == str(day(90)) and row["mmc_plus"]} == (
-        {""} if name == "point_of_care" else {"", "Ward", "Emergency"}
-    )
+    assert {
+        row["point_of_care"] for row in site.table(scope=None) if row["day"] == str(day(90)) and row["mmc_plus"]
+    } == ({""} if name == "point_of_care" else {"", "Ward", "Emergency"})
     assert len(stored(site)) == 91 * A_DAY
     assert "intact" in site.command("audit", "verify", "--day", day(90))
     site.command("explain")

@@ -39,7 +39,9 @@ def test_a_weekend_with_one_image_counts():
     assert end(weekdays, {58: 1}) == 53
 
 
-@pytest.mark.parametrize(("before", "after", "longest_wait"), [(1, 1, 0), (5, 5, 0), (60, 6, 1), (60, 3, 2), (20, 1, 6)])
+@pytest.mark.parametrize(
+    ("before", "after", "longest_wait"), [(1, 1, 0), (5, 5, 0), (60, 6, 1), (60, 3, 2), (20, 1, 7)]
+)
 def test_a_small_or_thinned_feed_is_followed_promptly(before, after, longest_wait):
     for seed in range(20):
         random = np.random.default_rng(seed)

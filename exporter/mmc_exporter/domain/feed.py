@@ -16,9 +16,9 @@ RESUMED_SHARE = 0.1  # of a usual day
 def end_of_feed(counts: Mapping[date, int]) -> date:
     """The last of these days, each with its number of images, that the feed has really reached.
 
-    After a break, a few rows do not show that it runs again. It takes at least two, and a fortieth of what would
-    usually have come since. Ten are always enough, or a tenth of a usual day at a large site. At 60 images a day,
-    that is three rows after one empty day, and ten after a week.
+    After a break, a few rows do not show that it runs again. It takes at least two, one for each week since,
+    and a fortieth of what would usually have come. Ten are always enough, or a tenth of a usual day at a large site.
+    At 60 images a day, that is three rows after one empty day, and ten after a week.
     """
     end, *later = sorted(counts)
     waiting: list[date] = []
@@ -37,12 +37,15 @@ def _is_reached(counts: Mapping[date, int], end: date, waiting: list[date]) -> b
         for offset in range(1, WEEK_DAYS + 1)
     ]
 
+    # A feed that has thinned is soon judged by its new volume.
+    thinning = min(1, sum(counts.get(end - back * DAY, 0) for back in range(WEEK_DAYS)) / sum(usual))
+
     def expected(days: int) -> float:
-        return sum(usual) * (days // WEEK_DAYS) + sum(usual[: days % WEEK_DAYS])
+        return thinning * (sum(usual) * (days // WEEK_DAYS) + sum(usual[: days % WEEK_DAYS]))
 
     days = (waiting[-1] - end).days
     if expected(days - 1) < BREAK_IMAGES:
         return True
     enough = max(RESUMED_IMAGES, RESUMED_SHARE * max(usual))
     images = sum(counts[day] for day in waiting if (waiting[-1] - day).days < USUAL_DAYS)
-    return images >= max(2, min(enough, THINNEST_SHARE * expected(days)))
+    return images >= max(2, min(enough, max(THINNEST_SHARE * expected(days), days / WEEK_DAYS)))

@@ -26,7 +26,9 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def open_job(config: Config, store: Store, name: str, now: datetime | None = None, options: PassOptions | None = None) -> Iterator[Job]:
+def open_job(
+    config: Config, store: Store, name: str, now: datetime | None = None, options: PassOptions | None = None
+) -> Iterator[Job]:
     """Wait until no other process works on the model, check the clock, and record any change of configuration."""
     with store.working_on(name), open_workers(config.dask_scheduler) as workers:
         job = Job(name=name, config=config, store=store, workers=workers, now=now or datetime.now(UTC))
@@ -40,7 +42,14 @@ def open_job(config: Config, store: Store, name: str, now: datetime | None = Non
         yield job
 
 
-def catch_up(config: Config, name: str, options: PassOptions | None = None, now: datetime | None = None, *, may_create: bool = True) -> PassOutcome:
+def catch_up(
+    config: Config,
+    name: str,
+    options: PassOptions | None = None,
+    now: datetime | None = None,
+    *,
+    may_create: bool = True,
+) -> PassOutcome:
     """Run a pass and record how it went. A failure is returned, not raised, so that other models still run."""
     try:
         store = Store.create(config.store) if may_create else Store.reopen(config.store)

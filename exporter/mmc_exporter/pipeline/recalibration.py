@@ -87,7 +87,9 @@ def _ingest_for_calibration(
     if since < (state.pruned_before or since):
         raise job.error(f"this needs the images since {since}, and those before {state.pruned_before} are pruned.")
 
-    options = PassOptions(needed_from=since, accept_changes=decision.accept_changes, by=decision.by, reason=decision.reason)
+    options = PassOptions(
+        needed_from=since, accept_changes=decision.accept_changes, by=decision.by, reason=decision.reason
+    )
     found = ingest(job, options, comparable_with)
     due = found.due or scored
     if found.reconfigured and found.kept:

@@ -52,7 +52,9 @@ class Comparison:
             # Of the rows that share an id, the latest counts.
             self.differences.pop(image_id, None)
             self.dated_ids.pop(image_id, None)
-            if (image_id not in self.stored or self.stored[image_id].day != day) and _dated(image_id, day) in self.stored:
+            if (image_id not in self.stored or self.stored[image_id].day != day) and _dated(
+                image_id, day
+            ) in self.stored:
                 self.dated_ids[image_id] = _dated(image_id, day)
         ids = [self.dated_ids.get(image_id, image_id) for image_id in batch.image_ids]
         with self.job.store.read() as connection:
@@ -74,7 +76,9 @@ class Comparison:
         if self.dated_ids:
             batch = replace(batch, image_ids=tuple(self.dated_ids.get(i, i) for i in batch.image_ids))
         old = {
-            name: [(self.stored.get(i) or self.elsewhere[i]).values[name] if i in ids else None for i in batch.image_ids]
+            name: [
+                (self.stored.get(i) or self.elsewhere[i]).values[name] if i in ids else None for i in batch.image_ids
+            ]
             for name, ids in kept_values.items()
         }
         if EMBEDDING in old:

@@ -154,19 +154,21 @@ class Guard:
                     found.stored
                     for found in differences
                     # Images that are moved into a room change it as much as those that are moved out.
-                    if span.holds(found.stored) or (span.first <= found.day <= span.last and span.takes(found.point_of_care))
+                    if span.holds(found.stored)
+                    or (span.first <= found.day <= span.last and span.takes(found.point_of_care))
                 ]
                 if not now:
                     continue
                 count = len({row.image_id for row in (*now, *filter(span.holds, earlier))})
                 stored = _having(self._rows(span), name)
+                changed, where = f"the source has changed {name} on", f"stored {span.description}"
                 if count > max(FEW, span.refused_share * len(stored)):
-                    yield f"the source has changed {name} on {count:,} of the {len(stored):,} images stored {span.description}"
+                    yield f"{changed} {count:,} of the {len(stored):,} images {where}"
                 if name.startswith((LABEL_PREFIX, PREDICTION_PREFIX)):
                     # Other labels for a rare finding differ on few images, and yet on nearly all that matter.
                     count, positives = (sum(row.values[name] == 1 for row in rows) for rows in (now, stored))
                     if count > max(FEW, REFUSED_SHARE_OF_A_PART * positives):
-                        yield f"the source has changed {count:,} of the {positives:,} positive values of {name} stored {span.description}"
+                        yield f"{changed} {count:,} of the {positives:,} positive images {where}"
 
     def _too_many(self, lost: Collection[StoredRow], column: str | None = None) -> set[str]:
         """Of the images that have gone, or lost a column's value, those that are more than a few isolated ones.

@@ -10,14 +10,14 @@ from datetime import UTC, date, datetime
 from sqlalchemy import Connection
 
 from mmc_exporter.domain.columns import ACQUIRED_AT, EMBEDDING
-from mmc_exporter.domain.feed import USUAL_DAYS
 from mmc_exporter.domain.days import DAY, last_ended_day, window_start
+from mmc_exporter.domain.feed import USUAL_DAYS
 from mmc_exporter.inputs.tables import open_source
 from mmc_exporter.pipeline.frozen_settings import configured
-from mmc_exporter.pipeline.ingest.enrich import Enricher
-from mmc_exporter.pipeline.ingest.guard import Guard, Ruling
 from mmc_exporter.pipeline.ingest.comparison import Comparison
+from mmc_exporter.pipeline.ingest.enrich import Enricher
 from mmc_exporter.pipeline.ingest.field_kinds import convert_stored_fields
+from mmc_exporter.pipeline.ingest.guard import Guard, Ruling
 from mmc_exporter.pipeline.ingest.read import read_batches, without_duplicates
 from mmc_exporter.pipeline.ingest.spool import Spool
 from mmc_exporter.pipeline.job import Job, PassOptions

@@ -52,7 +52,9 @@ def score_through(job: Job, last: date) -> Scored:
     if planner.history:
         with job.store.write() as connection:
             latest = scores.last_day(connection, job.name)  # it is after `last` only if a clock once ran ahead
-            models.update(connection, job.name, stale_scores_from=retry_from, scored_through=latest and min(latest, last))
+            models.update(
+                connection, job.name, stale_scores_from=retry_from, scored_through=latest and min(latest, last)
+            )
     return scored
 
 

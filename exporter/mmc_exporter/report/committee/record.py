@@ -109,7 +109,9 @@ def _entries(events: Sequence[Event]) -> Iterator[Entry]:
             yield Entry(event.id, event.recorded_at, "Note", f"{event.actor}: {event.details['text']}")
         elif event.kind == "confirmed":
             who, why = event.actor or "An operator", event.details["reason"] or "no reason was given"
-            yield Entry(event.id, event.recorded_at, "Decision", f"{who} ran a pass with {event.details['option']}: {why}")
+            yield Entry(
+                event.id, event.recorded_at, "Decision", f"{who} ran a pass with {event.details['option']}: {why}"
+            )
     if pruned := [event for event in events if event.kind == "pruned"]:
         event = pruned[-1]
         yield Entry(event.id, event.recorded_at, "Pruning", f"Images before {event.details['before']} are deleted.")
