@@ -48,7 +48,7 @@ def test_a_clock_that_has_jumped_is_refused_and_leaves_no_trace(site, today, fut
     before = everything(site), site.events(), site.metric("mmc_last_success_timestamp_seconds")
     site.write(site.rows + future)
     with clock(80 + 9):
-        site.command("audit", "note", "--by", "Dr Lee", "Still in use")
+        site.command("audit", "note", "--by", "Dr Lee", "--text", "Still in use")
     with clock(today):
         assert f"the clock says {day(today)}" in site.attempt().error
         assert "clock" in site.command("calibrate", "--restore", 1, "--by", "x", "--reason", "y", status=1)

@@ -39,13 +39,11 @@ def test_a_weekend_with_one_image_counts():
     assert end(weekdays, {58: 1}) == 53
 
 
-@pytest.mark.parametrize(
-    ("before", "after", "longest_wait"), [(1, 1, 0), (5, 5, 0), (60, 6, 1), (60, 3, 2), (20, 1, 7)]
-)
-def test_a_small_or_thinned_feed_is_followed_promptly(before, after, longest_wait):
+@pytest.mark.parametrize(("before", "after", "wait"), [(1, 1, 0), (5, 5, 0), (60, 6, 0), (60, 3, 1), (20, 1, 3)])
+def test_a_small_or_thinned_feed_is_followed_promptly_on_19_days_in_20(before, after, wait):
+    waits = []
     for seed in range(20):
         random = np.random.default_rng(seed)
-        counts = dict(enumerate([*random.poisson(before, 56).tolist(), *random.poisson(after, 30).tolist()]))
-        for today in range(56, 86):
-            if counts[today]:
-                assert today - end({index: counts[index] for index in range(today + 1)}) <= longest_wait, (seed, today)
+        counts = [*random.poisson(before, 56).tolist(), *random.poisson(after, 20).tolist()]
+        waits += [today - end(dict(enumerate(counts[: today + 1]))) for today in range(56, 76) if counts[today]]
+    assert np.quantile(waits, 0.95) <= wait

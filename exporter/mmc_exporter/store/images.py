@@ -94,7 +94,7 @@ def last_day(connection: Connection, model: str) -> date | None:
 
 def daily_counts(connection: Connection, model: str, first: date, last: date) -> dict[date, int]:
     query = _current(model).with_only_columns(images.c.day, func.count()).where(images.c.day.between(first, last))
-    return dict(connection.execute(query.group_by(images.c.day)).tuples().all())
+    return dict(connection.execute(query.group_by(images.c.day)).all())
 
 
 def save(connection: Connection, model: str, batch: Batch, known: Mapping[str, StoredRow]) -> RowCounts:
