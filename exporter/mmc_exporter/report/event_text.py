@@ -13,6 +13,9 @@ def summary(event: Event) -> str:
     match event.kind:
         case "note":
             return f"{event.actor}: {facts['text']}"
+        case "confirmed":
+            why = f" ({facts['reason']})" if facts["reason"] else ""
+            return f"{event.actor or 'an operator'} ran a pass with {facts['option']}{why}: {facts['finding']}"
         case "config":
             return ", ".join(f"{name}={value}" for name, value in _flat(facts).items())
         case "calibration":

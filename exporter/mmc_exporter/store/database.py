@@ -16,13 +16,14 @@ from sqlalchemy import (
     event,
     exc,
     inspect,
+    select,
     text,
 )
 
 from mmc_exporter.config import DatabaseUrl
 from mmc_exporter.domain.codes import code_of
 from mmc_exporter.errors import ExporterError
-from mmc_exporter.store.schema import FORMAT, VERSION_TABLE
+from mmc_exporter.store.schema import FORMAT, VERSION_TABLE, events
 
 log = logging.getLogger(__name__)
 
@@ -76,6 +77,18 @@ class Store:
         if store := cls.open_if_there(url):
             return store
         raise ExporterError(f"store: {url} holds nothing yet. Start with `mmc-exporter run`.")
+
+    @classmethod
+    def reopen(cls, url: DatabaseUrl) -> Self:
+        """Open a store that is known to have held something. If it has vanished or been emptied, it is down."""
+        if store := cls.open_if_there(url):
+            with store.read() as connection:
+                if connection.scalar(select(events.c.id).limit(1)):
+                    return store
+        raise StoreError(
+            f"store: {url} has vanished or been emptied, and no new one was made. Put it back, or restore a backup. "
+            "To start again without its history, run `mmc-exporter run`."
+        )
 
     @classmethod
     def open_if_there(cls, url: DatabaseUrl) -> Self | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from sqlalchemy import Connection, RowMapping, Table, select
+from sqlalchemy import Connection, RowMapping, Table, func, select
 
 from mmc_exporter.store.encoding import canonical, row_digest
 from mmc_exporter.store.schema import calibrations, evaluations, events, performance, scores
@@ -29,6 +29,7 @@ Kind = Literal[
     "rewritten",
     "pruned",
     "note",
+    "confirmed",
 ]
 
 GENESIS = "0" * 64
@@ -128,6 +129,16 @@ def latest(connection: Connection, kind: Kind, model: str) -> Event | None:
     query = select(events).where(events.c.kind == kind, events.c.model == model).order_by(events.c.id.desc()).limit(1)
     row = connection.execute(query).mappings().first()
     return _event(row) if row else None
+
+
+def latest_times(connection: Connection, after: datetime) -> list[datetime]:
+    """The times of the chain's last event and of the unbroken run of events before it that are later than `after`."""
+    query = select(events.c.recorded_at).order_by(events.c.id.desc())
+    last_earlier = select(func.coalesce(func.max(events.c.id), 0)).where(events.c.recorded_at <= after)
+    latest = connection.scalars(query.limit(1)).all()
+    if not latest or latest[0] <= after:
+        return list(latest)
+    return sorted(connection.scalars(query.where(events.c.id > last_earlier.scalar_subquery())))
 
 
 def raw_rows(connection: Connection, table: Table) -> Iterator[RowMapping]:
