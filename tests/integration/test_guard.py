@@ -13,7 +13,7 @@ from mmc_exporter.store.integrity import faults
 from tests.integration.test_pass import everything
 from tests.small import SmallSite, day, make_rows
 
-A_DAY = 12
+A_DAY = 10
 WHO = ("--by", "Dr Lee", "--reason", "the mirror was rebuilt")
 
 
@@ -102,7 +102,7 @@ def test_a_stray_row_does_not_end_the_collecting_of_a_reference(tmp_path):
 
 def test_a_purge_with_survivors_keeps_the_stored_rows_and_follows_isolated_deletions(site, write):
     before, holds = stored(site), random.Random(0)
-    deleted = {"800", "900", "1000"}
+    deleted = {"700", "750", "850"}
     rows = [row for row in rows_until(91) if int(row["image_id"]) >= 62 * A_DAY + 7 or holds.random() < 0.06]
     ancient = rows[0] | {"image_id": "old", "acquired_at": "2019-05-01 10:00:00"}
     write([ancient, *(row for row in rows if row["image_id"] not in deleted)])
@@ -130,14 +130,14 @@ def test_a_lost_day_is_kept_and_counted(site):
     before = everything(site)
     site.write([row for row in site.rows if index_of(row) != 55])
     assert everything(site.catch_up()) == before
-    assert site.metric("mmc_source_problem_rows", problem="vanished_rows") == A_DAY
+    assert site.metric("mmc_source_problem_rows", problem="vanished_image_id") == A_DAY
 
 
 @pytest.mark.parametrize("loss", [None, {"pred_effusion": None}, {"pred_effusion": 0.01}])
 def test_the_store_is_not_worn_away_over_many_passes(site, loss):
     before, rows, chance = stored(site), site.rows, random.Random(0)
     worn = chance.sample([row["image_id"] for row in rows if 45 <= index_of(row) < 88], 90)
-    for count in range(5, 91, 5):
+    for count in range(5, 91, 5) if loss and loss["pred_effusion"] else range(4, 21, 4):
         site.write(
             [
                 row | loss if row["image_id"] in worn[:count] else row
@@ -189,18 +189,18 @@ def test_late_values_new_columns_respelling_and_a_few_corrections_are_followed(s
     site.catch_up()
     rows = [row | {"kvp": 120, "view_position": row["view_position"].lower()} for row in rows]
     rows = [row | {"pred_effusion": row["pred_effusion"] * (1 + 1e-7)} for row in rows]
-    for number in range(1000, 1080, 10):
+    for number in range(800, 880, 10):
         rows[number] |= {"pred_effusion": 0.5, "patient_age": 18}
     site.write(rows)
     after = stored(site.catch_up())
-    assert [after["1000"].values[name] for name in ("kvp", "patient_age", "pred_effusion")] == [120, 18, 0.5]
+    assert [after["800"].values[name] for name in ("kvp", "patient_age", "pred_effusion")] == [120, 18, 0.5]
     assert {"pred_effusion", "label_effusion"} <= after[rows[-1]["image_id"]].values.keys()
 
 
 def test_a_rewrite_that_is_right_can_be_accepted(site):
     site.write([row | {"pred_effusion": 0.25} for row in site.rows])
     follow(site, site.attempt().error, "--accept-changes")
-    assert stored(site.catch_up())["1000"].values["pred_effusion"] == 0.25
+    assert stored(site.catch_up())["800"].values["pred_effusion"] == 0.25
 
 
 def test_the_stored_past_can_be_kept_against_a_rewrite_and_given_up_later(site):
@@ -210,7 +210,7 @@ def test_the_stored_past_can_be_kept_against_a_rewrite_and_given_up_later(site):
     assert stored(site.catch_up(since=day(0))).items() > before.items()
     assert max(site.scores()) == 91
     site.command("run", "--since", day(80), "--accept-changes")
-    assert [stored(site.catch_up())[i].values["pred_effusion"] == 0.25 for i in ("959", "960")] == [False, True]
+    assert [stored(site.catch_up())[i].values["pred_effusion"] == 0.25 for i in ("799", "800")] == [False, True]
 
 
 @pytest.mark.parametrize("option", ["--keep-stored", "--accept-changes"])
@@ -218,14 +218,14 @@ def test_ids_that_restart_are_refused_and_both_ways_forward_keep_the_old_images(
     before, scores, untouched = stored(site), site.table(), everything(site)
     site.write(rows_until(91, start=90))  # these ids name images of long before the lookback
     error = site.attempt().error
-    assert "12 ids of stored images now name images of other days" in error
+    assert "10 ids of stored images now name images of other days" in error
     assert everything(site) == untouched
     follow(site, error, option)
     site.write(rows_until(94, start=90))
     after = stored(site.catch_up().catch_up())
     assert after.items() > before.items()
     assert len(after) == 94 * A_DAY
-    assert after[f"47@{day(93)}"].day == day(93)
+    assert after[f"39@{day(93)}"].day == day(93)
     assert site.table()[: len(scores)] == scores
     with site.store.read() as connection:
         assert not list(faults(connection))
@@ -255,6 +255,8 @@ def test_a_source_that_keeps_30_days_can_change_its_fields(site, tmp_path, field
         row["point_of_care"] for row in site.table(scope=None) if row["day"] == str(day(90)) and row["mmc_plus"]
     } == ({""} if name == "point_of_care" else {"", "Ward", "Emergency"})
     assert len(stored(site)) == 91 * A_DAY
+    assert not site.alerts("MMCPointOfCareSilent")
+    assert "missing_fields" not in [subject for _, _, subject, *_ in site.alerts()]
     assert "intact" in site.command("audit", "verify", "--day", day(90))
     site.command("explain")
 

@@ -1,10 +1,12 @@
 """Making a calibration from stored rows."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import date
 
 from mmc_exporter.detectors.mmc_plus.calibration import volume_problem
 from mmc_exporter.detectors.reference import calibrate_reference
+from mmc_exporter.domain.columns import is_field
 from mmc_exporter.domain.days import DAY
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import WHOLE_SITE
@@ -31,8 +33,8 @@ def freeze_first(job: Job, encoder_id: int | None) -> Calibration:
     return freeze(job, draft)
 
 
-def freeze(job: Job, draft: Calibration) -> Calibration:
-    """Calibrate the draft's scopes on its reference period, and store the result."""
+def freeze(job: Job, draft: Calibration, without: Collection[str] = ()) -> Calibration:
+    """Calibrate the draft's scopes on its reference period, `without` some fields, and store the result."""
     first, last, scope, settings = draft.reference_from, draft.reference_to, draft.made_for, draft.settings
     with job.store.read() as connection:
         stored = windows.load(connection, job.name, first, last)
@@ -40,8 +42,21 @@ def freeze(job: Job, draft: Calibration) -> Calibration:
         images = (
             stored.with_embeddings(connection, job.name, settings.embedding_length).images.of_scope(scope).compacted()
         )
+    # Rows that the source has purged may still hold a field that is now ignored.
+    fields = {name: kind for name, kind in settings.method.fields.items() if name not in without}
+    images = replace(
+        images,
+        categories={name: column for name, column in images.categories.items() if name in fields},
+        numbers={name: column for name, column in images.numbers.items() if name in fields},
+        spellings={name: known for name, known in images.spellings.items() if name in fields or not is_field(name)},
+    )
     reference = calibrate_reference(
-        images, first, last, scope, settings.method, job.workers.runner(f"{job.name}: calibrating")
+        images,
+        first,
+        last,
+        scope,
+        replace(settings.method, fields=fields),
+        job.workers.runner(f"{job.name}: calibrating"),
     )
     if problem := reference.scopes[scope].problem:
         raise job.error(

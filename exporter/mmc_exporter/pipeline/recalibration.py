@@ -9,6 +9,7 @@ from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.pipeline.freezing import freeze
 from mmc_exporter.pipeline.frozen_settings import configured, edited
 from mmc_exporter.pipeline.ingest.stages import Ingested, ingest
+from mmc_exporter.pipeline.ingest.stored_fields import fields_never_read
 from mmc_exporter.pipeline.job import Job, PassOptions
 from mmc_exporter.pipeline.scoring.stages import score_through
 from mmc_exporter.store import calibrations, models, points_of_care
@@ -48,7 +49,15 @@ def recalibrate(job: Job, first: date, last: date, scope: Scope, decision: Decis
         settings=settings,
         scopes={},
     )
-    return _score_due_days(job, freeze(job, draft), due)
+    added = {name for name in settings.method.fields if any(name not in c.settings.method.fields for c in history)}
+    unread = fields_never_read(job, added, first, last, due) if added and found.kept else set()
+    for name in sorted(unread):
+        log.warning(
+            "%s: %s is not watched yet, since the source no longer has the reference's rows to read it from. "
+            "Calibrate again on days that were read with it.",
+            *(job.name, name),
+        )
+    return _score_due_days(job, freeze(job, draft, without=unread), due)
 
 
 def restore(job: Job, calibration_id: int, decision: Decision) -> Calibration:
@@ -92,7 +101,7 @@ def _ingest_for_calibration(
     )
     found = ingest(job, options, comparable_with)
     due = found.due or scored
-    if found.reconfigured and found.kept:
+    if found.needs_source and found.kept:
         raise job.error(
             f"the source no longer has {found.kept:,} of the images since {since}, so they cannot be read with the "
             "new time zone or encoder. Choose a later reference."

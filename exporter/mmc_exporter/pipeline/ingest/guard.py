@@ -5,7 +5,7 @@ rewrites much of the past is refused, until a person says which side is right.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -34,12 +34,12 @@ class Ruling:
     """What to do with a read."""
 
     objection: str | None  # why it must not be stored without a person's word
-    deleted: Collection[StoredRow]
+    deleted: Sequence[StoredRow]
     kept_rows: int  # that the source lacks
-    purged_rows: int  # those of them that it has purged
     kept_values: Mapping[str, Collection[str]]  # by column, the images that keep a value which the source lacks
     ids_restarted: bool
-    lost: Mapping[str, int]  # what a person's acceptance deletes or replaces, as the audit trail records it
+    problems: Counter[str]  # what is kept, but for the rows of a purge
+    accepted: str | None  # what goes only because a person has accepted it
 
 
 @dataclass(frozen=True)
@@ -109,18 +109,19 @@ class Guard:
         newest = max(read.values(), default=date.min)
         kept = self._too_many(lost) | {row.image_id for row in lost if row.day > newest}
         kept_values = {name: ids for name, rows in blanked.items() if (ids := self._too_many(rows, name))}
-        overruled = {}
+        overruled = None
         if accepted and (objection or kept or kept_values):
             values = sum(map(len, (*blanked.values(), *replaced.values())))
-            overruled, kept, kept_values = {"images": len(lost), "values": values}, set(), {}
+            overruled = f"{len(lost):,} images are deleted, and {values:,} values are replaced or removed"
+            kept, kept_values = set(), {}
         return Ruling(
             objection=objection,
             deleted=[row for row in lost if row.image_id not in kept],
             kept_rows=len(absent) - len(lost) + len(kept),
-            purged_rows=len(absent) - len(lost),
             kept_values=kept_values,
             ids_restarted=reuse is not None,
-            lost=overruled,
+            problems=Counter({f"vanished_{name}": len(ids) for name, ids in {**kept_values, "image_id": kept}.items()}),
+            accepted=overruled,
         )
 
     def _set_reused_ids_apart(self) -> str | None:

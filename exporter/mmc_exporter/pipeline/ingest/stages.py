@@ -2,7 +2,6 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
@@ -14,12 +13,13 @@ from mmc_exporter.domain.days import DAY, last_ended_day, window_start
 from mmc_exporter.domain.feed import USUAL_DAYS
 from mmc_exporter.inputs.tables import open_source
 from mmc_exporter.pipeline.frozen_settings import configured
+from mmc_exporter.pipeline.ingest import overruling
 from mmc_exporter.pipeline.ingest.comparison import Comparison
 from mmc_exporter.pipeline.ingest.enrich import Enricher
-from mmc_exporter.pipeline.ingest.field_kinds import convert_stored_fields
 from mmc_exporter.pipeline.ingest.guard import Guard, Ruling
 from mmc_exporter.pipeline.ingest.read import read_batches, without_duplicates
 from mmc_exporter.pipeline.ingest.spool import Spool
+from mmc_exporter.pipeline.ingest.stored_fields import convert_stored_fields
 from mmc_exporter.pipeline.job import Job, PassOptions
 from mmc_exporter.progress import progress
 from mmc_exporter.store import calibrations, images, models, trail
@@ -39,7 +39,17 @@ class Ingested:
     kept: int = 0  # stored rows that the source no longer gives
     encoder_id: int | None = None
     read_differently: bool = False  # than under the latest calibration's settings
-    reconfigured: Collection[str] = ()  # the columns that differ by that, and that only a reread can give
+    needs_source: bool = False  # the time zone or the encoder differs, and stored rows cannot be converted to it
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Days:
+    """Which days a pass covers."""
+
+    needed_from: date  # its first day
+    first: date  # the first that is read. It is later if a person has made the days before it final
+    usual_first: date  # that of a pass without options
+    last: date
 
 
 def ingest(job: Job, options: PassOptions, comparable_with: FrozenSettings | None) -> Ingested:
@@ -49,12 +59,11 @@ def ingest(job: Job, options: PassOptions, comparable_with: FrozenSettings | Non
         history = calibrations.load(connection, job.name)
         known = state.stored_through or date.max
         volume = images.daily_counts(connection, job.name, window_start(known, USUAL_DAYS), known)
-        config = trail.latest(connection, "config", job.name)
+        settings_known = state.stale_rows_from is None and (bool(history) or _is_unedited(connection, job, state))
+    if options.accept_changes and options.since and state.final_through:
+        state = replace(state, final_through=min(state.final_through, options.since - DAY))
     ended = last_ended_day(job.now, job.config.timezone, job.model.result_delay_hours)
     ended = min(ended, options.until or ended)
-    reopened = options.accept_changes and options.since and options.since <= (state.final_through or date.min)
-    if reopened and options.since:
-        state = replace(state, final_through=options.since - DAY)
 
     with open_source(job.name, job.model, job.config.timezone) as source, closing(Spool()) as spool:
         end = source.end(job.now, volume)
@@ -63,16 +72,12 @@ def ingest(job: Job, options: PassOptions, comparable_with: FrozenSettings | Non
         due = max(filter(None, (end and min(end, ended), state.stored_through)), default=None)
         if due is None:
             return Ingested(due=None, behind=behind)
-        last = min(due, options.until or due)
-        usual_first = _usual_first_day(job, state, last, calibrated=bool(history))
-        wanted = min(filter(None, (usual_first, options.since, options.needed_from, state.stale_rows_from)))
-        wanted = max(wanted, state.pruned_before or wanted)
-        first = max(wanted, state.final_through + DAY if state.final_through else wanted)
+        days = _days(job, state, options, due, calibrated=bool(history))
         source.embedding_length = comparable_with.embedding_length if comparable_with else None
 
-        enricher, guard = Enricher(job, comparable_with), Guard(job, state, first, last, usual_first)
+        enricher, guard = Enricher(job, comparable_with), Guard(job, state, days.first, days.last, days.usual_first)
         source_rows = 0
-        for batch in read_batches(source, first, last, f"{job.name}: reading"):
+        for batch in read_batches(source, days.first, days.last, f"{job.name}: reading"):
             source_rows += len(batch)
             enriched = enricher.enrich(without_duplicates(batch))
             guard.comparison.add(enriched)
@@ -81,40 +86,41 @@ def ingest(job: Job, options: PassOptions, comparable_with: FrozenSettings | Non
         now = configured(job.config, job.name, enricher.encoder_id)
         then = history[-1].settings if history else now
         differently = not now.reads_like(then)
-        # While the reference is being collected, no calibration says which settings the stored rows were read with.
-        edited = not history and not (config and state.last_success_at and config.recorded_at < state.last_success_at)
-        reconfigured = _reconfigured(now, then, unknown=edited or state.stale_rows_from is not None)
+        edited = {ACQUIRED_AT: now.timezone != then.timezone, EMBEDDING: not now.embeds_like(then)}
+        reconfigured = {name for name, differs in edited.items() if differs or not settings_known}
         ruling = guard.rule(source, reconfigured, options.accept_changes)
         if ruling.objection and options.keep_stored:
-            _keep_stored(job, options, ruling.objection)
+            overruling.keep_stored(job, options, ruling.objection)
             return ingest(job, replace(options, keep_stored=False), comparable_with)
         if ruling.objection and not options.accept_changes:
-            raise job.error(_refusal(job.name, ruling.objection, options.since or options.needed_from))
+            raise overruling.refusal(job, options, ruling.objection)
         enricher.raise_if_unsound()
-        with job.store.write() as connection:
-            if ruling.lost:
-                _record_acceptance(connection, job, options, ruling)
-            if reopened:
-                models.update(connection, job.name, final_through=state.final_through)
-            if differently:
-                # If no calibration comes of this read, the next pass reads these days again with the old settings.
-                models.update(connection, job.name, stale_rows_from=wanted)
+        if ruling.accepted:
+            overruling.record_acceptance(job, options, ruling)
+        if differently:
+            # If no calibration comes of this read, the next pass reads these days again with the old settings.
+            with job.store.write() as connection:
+                models.update(connection, job.name, stale_rows_from=days.needed_from)
 
         counts = _write(job, spool, guard.comparison, ruling)
-        if reconfigured or options.since or options.needed_from:
-            convert_stored_fields(job, wanted, last)
-        problems = dict(+source.problems) | {f"vanished_{name}": len(ids) for name, ids in ruling.kept_values.items()}
-        problems |= +Counter(
-            duplicate_image_id=source_rows - len(spool.times), vanished_rows=ruling.kept_rows - ruling.purged_rows
-        )
+        if options.since or options.needed_from or not settings_known:
+            convert_stored_fields(job, days.needed_from, days.last)
+        problems = dict(source.problems + ruling.problems + Counter(duplicate_image_id=source_rows - len(spool.times)))
         with job.store.write() as connection:
-            images.remove(connection, job.name, list(ruling.deleted))
-            models.update(connection, job.name, stored_through=due, problems=problems, source_rows=source_rows)
-            if not differently and last == due:
+            images.remove(connection, job.name, ruling.deleted)
+            models.update(
+                connection,
+                job.name,
+                stored_through=due,
+                problems=problems,
+                source_rows=source_rows,
+                final_through=state.final_through,
+            )
+            if not differently and days.last == due:
                 models.update(connection, job.name, stale_rows_from=None)
-            if ruling.lost or reconfigured or state.changes_counted_from is None:
+            if ruling.accepted or reconfigured or state.changes_counted_from is None:
                 models.update(connection, job.name, changes_counted_from=datetime.now(UTC))
-            final = sum(images.daily_counts(connection, job.name, wanted, first - DAY).values())
+            final = sum(images.daily_counts(connection, job.name, days.needed_from, days.first - DAY).values())
     if problems:
         log.warning("%s: problem rows: %s", job.name, ", ".join(f"{n:,} {kind}" for kind, n in problems.items()))
     return Ingested(
@@ -125,37 +131,23 @@ def ingest(job: Job, options: PassOptions, comparable_with: FrozenSettings | Non
         kept=ruling.kept_rows + final,
         encoder_id=enricher.encoder_id,
         read_differently=differently,
-        reconfigured=_reconfigured(now, then, unknown=False),
+        needs_source=any(edited.values()),
     )
 
 
-def _reconfigured(now: FrozenSettings, then: FrozenSettings, unknown: bool) -> set[str]:
-    """The columns that the settings `now` read otherwise. Any may be, if those of the stored rows are `unknown`."""
-    changed = {ACQUIRED_AT: now.timezone != then.timezone, EMBEDDING: not now.embeds_like(then)}
-    return {name for name, differs in changed.items() if differs or unknown}
+def _is_unedited(connection: Connection, job: Job, state: ModelState) -> bool:
+    """Whether the last sound pass had today's config. Until there is a calibration, only the trail can say."""
+    config = trail.latest(connection, "config", job.name)
+    return bool(config and state.last_success_at and config.recorded_at < state.last_success_at)
 
 
-def _refusal(model: str, objection: str, since: date | None) -> str:
-    run = f"mmc-exporter run --model {model}{f' --since {since}' if since else ''}"
-    return (
-        f"{objection}, so nothing was changed. If that is a fault, repair the source. If the source is right, run "
-        f"`{run} --accept-changes` (or --accept-deletions). To keep the stored images as they are and read only later "
-        f"days, run `{run} --keep-stored`."
-    )
-
-
-def _keep_stored(job: Job, options: PassOptions, objection: str) -> None:
-    with job.store.write() as connection:
-        through = images.last_day(connection, job.name)
-        models.update(connection, job.name, final_through=through, old_ids_through=through)
-        options.record(connection, job.name, "--keep-stored", f"{objection}; the images through {through} are final")
-
-
-def _record_acceptance(connection: Connection, job: Job, options: PassOptions, ruling: Ruling) -> None:
-    lost = f"{ruling.lost['images']:,} images are deleted, and {ruling.lost['values']:,} values replaced or removed"
-    options.record(connection, job.name, "--accept-changes", "; ".join(filter(None, (ruling.objection, lost))))
-    if ruling.ids_restarted:
-        models.update(connection, job.name, old_ids_through=images.last_day(connection, job.name))
+def _days(job: Job, state: ModelState, options: PassOptions, due: date, calibrated: bool) -> _Days:
+    last = min(due, options.until or due)
+    usual_first = _usual_first_day(job, state, last, calibrated)
+    needed_from = min(filter(None, (usual_first, options.since, options.needed_from, state.stale_rows_from)))
+    needed_from = max(needed_from, state.pruned_before or needed_from)
+    first = max(needed_from, state.final_through + DAY if state.final_through else needed_from)
+    return _Days(needed_from=needed_from, first=first, usual_first=usual_first, last=last)
 
 
 def _usual_first_day(job: Job, state: ModelState, last: date, calibrated: bool) -> date:

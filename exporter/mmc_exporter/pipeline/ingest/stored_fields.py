@@ -1,12 +1,16 @@
-"""Giving stored rows the kind that `fields` now names, where the source no longer has them to be read again."""
+"""Applying edited `fields` to stored rows that the source no longer has, and so cannot be read again."""
 
 from collections import Counter
+from collections.abc import Collection
 from datetime import date
 from typing import Any
 
+from mmc_exporter.domain.days import window_start
 from mmc_exporter.domain.fields import Field
 from mmc_exporter.pipeline.job import Job
 from mmc_exporter.store import images
+
+READ_SHARE = 0.9  # of the share of the latest window's images that have the field
 
 
 def convert_stored_fields(job: Job, first: date, last: date) -> None:
@@ -29,6 +33,21 @@ def convert_stored_fields(job: Job, first: date, last: date) -> None:
             )
     with job.store.write() as connection:
         images.revise_fields(connection, job.name, [row for row in rows if row.image_id in changes], changes)
+
+
+def fields_never_read(job: Job, added: Collection[str], first: date, last: date, due: date) -> set[str]:
+    """The `added` fields that these days' rows lack far more often than the latest window's do.
+
+    In a reference, that would make it normal for the field to be missing, and its presence a drift.
+    """
+
+    def shares(first: date, last: date) -> dict[str, float]:
+        with job.store.read() as connection:
+            rows = images.current_rows(connection, job.name, first, last).values()
+        return {name: sum(name in row.values for row in rows) / max(1, len(rows)) for name in added}
+
+    then, now = shares(first, last), shares(window_start(due, job.model.window_days), due)
+    return {name for name in added if then[name] < READ_SHARE * now[name]}
 
 
 def _converted(field: Field, value: str | float) -> str | float | None:
