@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from mmc_exporter.config import Config
+from mmc_exporter.config import Config, DatabaseUrl
 from mmc_exporter.domain.verdict import Verdict, VerdictLevel
 from mmc_exporter.errors import describe
 from mmc_exporter.explain.verdict import verdict_on
@@ -54,6 +54,7 @@ class Watcher:
         self.config, self.config_ok, self._render = config, True, render
         self.looked = threading.Event()
         self._read = _Read()
+        self._seen: set[DatabaseUrl] = set()
         self._outcomes: dict[str, PassOutcome] = {}
         self._store_up: bool | None = None
         self._asked_at: float | None = None
@@ -71,6 +72,10 @@ class Watcher:
     def reconfigure(self, config: Config) -> None:
         self.config, self.config_ok = config, True
         self._wake.set()
+
+    def has_seen(self, store: DatabaseUrl) -> bool:
+        """Whether this store has held anything since `serve` started. If so, no pass may make it anew."""
+        return store in self._seen
 
     def snapshot(self) -> Snapshot:
         config, asked_at, read = self.config, self._asked_at, self._read
@@ -114,13 +119,14 @@ class Watcher:
     def _refresh(self, config: Config) -> None:
         old = self._read
         # Until the first pass makes it, there is no store. One that was there and has gone is down.
-        seen = old.config is not None and old.config.store == config.store
-        store = Store.open(config.store) if seen else Store.open_if_there(config.store)
+        store = Store.reopen(config.store) if self.has_seen(config.store) else Store.open_if_there(config.store)
         if store is None:
             self._read = _Read()
             return
         with store.read() as connection:
             head = trail.head(connection)
+            if head.events:
+                self._seen.add(config.store)
             states = [models.load(connection, name) for name in config.models]
             if (config, head, states) == (old.config, old.head, [status.state for status in old.statuses.values()]):
                 return
