@@ -93,10 +93,10 @@ def test_no_exact_age_and_no_stray_name_in_a_reference_is_left_and_no_event_chan
                 assert all(limit == round(limit) for limit in own.component("patient_age").limits)
 
     assert "intact" in verdict
-    assert f"children: the scores of {day(29)} to {LAST} can no longer be recomputed" in verdict
+    assert f"children: the scores of {day(29)} to {LAST} from before the upgrade can no longer be recomputed" in verdict
     assert "numbered" not in verdict
     assert re.search(r"ages were rounded in 1,\d+ image rows and 3 headers", site.command("audit", "log"))
-    assert f"scores of {day(40)} can no longer" in site.command(
+    assert f"scores of {day(40)} from before the upgrade can no longer" in site.command(
         "audit", "verify", "--day", day(40), "--model", "children"
     )
     for table in ("calibrations", "reference_parts"):

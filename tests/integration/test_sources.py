@@ -9,7 +9,7 @@ import signal
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
@@ -307,11 +307,13 @@ def test_parquets_own_types_are_read(tmp_path):
         "acquired_at": pa.array([datetime(2020, 3, 11, 3, tzinfo=UTC)] * 3, pa.timestamp("ns", "UTC")),
         "pixel_spacing": pa.array([[0.143, 0.2]] * 3, pa.list_(pa.float32())),
         "is_stat": [True] * 3,
+        "patient_age": pa.array([timedelta(14797)] * 3, pa.duration("ns")),
         "embedding": pa.array([[1, 2], None, [3, None]], pa.list_(pa.float32())),
     }
     pq.write_table(pa.table(columns), tmp_path / "rows.parquet")
     (first, second, third), problems = read(file=tmp_path / "rows.parquet")
-    assert (first.image_id, first.day, first.fields) == ("1", DAY, {"is_stat": "true", "pixel_spacing": 0.143})
+    assert (first.image_id, first.day) == ("1", DAY)
+    assert first.fields == {"is_stat": "true", "pixel_spacing": 0.143, "patient_age": 40}
     assert (first.embedding.tolist(), second.embedding, third.embedding) == ([1, 2], None, None)
     assert problems == {"unreadable_embedding": 1}
 

@@ -55,7 +55,6 @@ def note(site: Site, by: str, text: str) -> None:
 @with_site
 def verify(site: Site, day: date | None, head: str | None) -> None:
     """Find any event, calibration, score or alert that was edited, removed or inserted."""
-    from mmc_exporter.domain.days import day_ranges
     from mmc_exporter.pipeline import verification
     from mmc_exporter.pipeline.workers import open_workers
     from mmc_exporter.report.event_text import ranges_in_words
@@ -76,11 +75,13 @@ def verify(site: Site, day: date | None, head: str | None) -> None:
                 elif again.mmc_plus is not None:
                     click.echo(f"{place}: stored {again.stored.mmc_plus:.4f}, recomputed {again.mmc_plus:.4f}")
         for model in () if faults else site.models:
-            days = {outdated for outdated, _ in rewritten.outdated_scores(connection, model) if day in (None, outdated)}
-            if days:
+            outdated = rewritten.outdated_days(connection, model)
+            if day:
+                outdated = [(day, day) for first, last in outdated if first <= day <= last]
+            if outdated:
                 click.echo(
-                    f"{model}: the scores of {ranges_in_words(day_ranges(days))} can no longer be recomputed, since "
-                    "the upgrade rounded ages or told values apart. That is no fault: their seals were checked."
+                    f"{model}: the scores of {ranges_in_words(outdated)} from before the upgrade can no longer be "
+                    "recomputed, since it rounded ages or told values apart. That is no fault: their seals hold."
                 )
         end = trail.head(connection)
     if faults:

@@ -37,12 +37,12 @@ def recompute(connection: Connection, model: str, day: date, run: Runner) -> Ite
     """
     history = calibrations.load(connection, model)
     pruned_before = models.load(connection, model).pruned_before or date.min
-    outdated = rewritten.outdated_scores(connection, model)
+    outdated = rewritten.outdated_scopes(connection, model, day)
     for score in list(scores.load(connection, Selection(model, day, day))):
         calibration = calibrations.by_id(history, score.calibration_id)
         if window_start(day, calibration.settings.method.window_days) < pruned_before:
             raise ExporterError(f"{model}: {day} cannot be recomputed, since images before {pruned_before} are pruned.")
-        if (day, score.scope) in outdated:
+        if score.scope in outdated:
             yield Recomputed(score, fault=_edited_images(connection, score, calibration))
         elif score.status != "failed":
             yield _recompute(connection, score, calibration, lambda tasks: run([replace(t, exact=True) for t in tasks]))

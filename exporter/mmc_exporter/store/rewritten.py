@@ -14,17 +14,23 @@ from mmc_exporter.store.revisions import Selection
 from mmc_exporter.store.trail import Event
 
 
-def outdated_scores(connection: Connection, model: str) -> set[tuple[date, Scope]]:
-    """The scores that were computed from values as they were before, and so can no longer be recomputed."""
+def outdated_days(connection: Connection, model: str) -> list[tuple[date, date]]:
+    """The runs of days whose scores from before the migration can no longer be recomputed."""
     event = trail.latest(connection, "rewritten", model)
-    found = set()
-    for first, last in event.details["days"] if event else ():
-        selection = Selection(model, date.fromisoformat(first), date.fromisoformat(last))
-        query = selection.query(schema.scores, ["day", "point_of_care", "event_id"])
-        found |= {
-            (day, Scope.named(name)) for day, name, written in connection.execute(query) if event and written < event.id
-        }
-    return found
+    return (
+        [(date.fromisoformat(first), date.fromisoformat(last)) for first, last in event.details["days"]]
+        if event
+        else []
+    )
+
+
+def outdated_scopes(connection: Connection, model: str, day: date) -> set[Scope]:
+    """The scopes whose newest score of this day is such a one."""
+    event = trail.latest(connection, "rewritten", model)
+    if not (event and any(first <= day <= last for first, last in outdated_days(connection, model))):
+        return set()
+    query = Selection(model, day, day).query(schema.scores, ["point_of_care", "event_id"])
+    return {Scope.named(name) for name, written_by in connection.execute(query) if written_by < event.id}
 
 
 def image_seals(connection: Connection, model: str, moment: datetime) -> dict[str, str]:

@@ -109,7 +109,7 @@ class FileTable:
             raise SourceDownError(f"cannot read {self._path}: {error.strerror}. Check `file`.") from None
         except duckdb.OutOfMemoryException:
             raise ExporterError(f"{self._path.name} has rows too large to read. Check its embeddings.") from None
-        except (duckdb.Error, UnicodeError) as error:
+        except (duckdb.Error, pa.ArrowException, UnicodeError) as error:
             line = re.search(r"CSV Error on Line: (\d+)", str(error))
             place = f"{self._path.name}, line {line[1]}" if line else self._path.name
             if isinstance(error, UnicodeError) or re.search("unicode|utf-?8 encod", str(error), re.IGNORECASE):

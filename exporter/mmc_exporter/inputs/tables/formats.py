@@ -8,8 +8,11 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
+from mmc_exporter.domain.ages import PATIENT_AGE
 from mmc_exporter.domain.columns import ACQUIRED_AT, EMBEDDING, IMAGE_ID, LABEL_PREFIX, PREDICTION_PREFIX, name_key
 from mmc_exporter.domain.fields import Fields
 from mmc_exporter.domain.values import DecimalMark
@@ -21,6 +24,7 @@ from mmc_exporter.inputs.tables.table import VECTOR_CUT, VECTOR_TEXT_CUT, quoted
 Opened = tuple[Layout, Mapping[str, DecimalMark]]
 
 _TITLE_ROWS = 50
+_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}  # in a second
 _CSV_OPTIONS = """header = false, all_varchar = true, null_padding = true, parallel = false, hive_partitioning = false,
     quote = '"', escape = '"', comment = ''"""
 _AMBIGUOUS_NUMBER = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
@@ -31,7 +35,12 @@ def open_parquet(database: DuckDBPyConnection, path: Path, fields: Fields) -> Op
     reader = f"read_parquet({_literal(glob.escape(str(path)))}, hive_partitioning = false)"
     types = {name: kind for name, kind, *_ in database.sql(f"DESCRIBE FROM {reader}").fetchall()}
     layout = match_columns(list(types), fields, path.name)
-    selected = (f"{_select_expression(name, quoted(c), types[c])} AS {quoted(name)}" for name, c in layout.used.items())
+    expressions = {name: _select_expression(name, quoted(c), types[c]) for name, c in layout.used.items()}
+    # pandas writes an interval as a bare count of ticks, whose unit only Arrow's own schema has.
+    for column in pq.read_schema(path):
+        if column.name == layout.used.get(PATIENT_AGE) and pa.types.is_duration(column.type):
+            expressions[PATIENT_AGE] = f"({quoted(column.name)} // {86400 * _TICKS[column.type.unit]}) || ' days'"
+    selected = (f"{expression} AS {quoted(name)}" for name, expression in expressions.items())
     database.execute(f"CREATE TABLE cells AS SELECT {', '.join(selected)} FROM {reader}")
     database.execute("CREATE VIEW source AS SELECT rowid AS _row, * FROM cells")
     return layout, {}
