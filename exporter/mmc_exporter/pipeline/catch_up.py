@@ -18,6 +18,7 @@ from mmc_exporter.pipeline.frozen_settings import raise_if_edited
 from mmc_exporter.pipeline.ingest.stages import Ingested, ingest
 from mmc_exporter.pipeline.job import Job, PassOptions
 from mmc_exporter.pipeline.outcome import PassOutcome
+from mmc_exporter.pipeline.refitting import refit_old_calibrations
 from mmc_exporter.pipeline.scoring.stages import score_through
 from mmc_exporter.pipeline.workers import open_workers
 from mmc_exporter.store import Store, StoreError, calibrations, models, retention, trail, windows
@@ -105,6 +106,7 @@ class _Pass:
             history = calibrations.load(connection, job.name)
         if history:
             raise_if_edited(job.config, history)
+            refit_old_calibrations(job)
 
         with self._timed("ingest"):
             self.source_up = True

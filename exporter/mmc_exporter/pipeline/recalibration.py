@@ -11,6 +11,7 @@ from mmc_exporter.pipeline.frozen_settings import configured, edited
 from mmc_exporter.pipeline.ingest.stages import Ingested, ingest
 from mmc_exporter.pipeline.ingest.stored_fields import fields_never_read
 from mmc_exporter.pipeline.job import Job, PassOptions
+from mmc_exporter.pipeline.refitting import refit_old_calibrations
 from mmc_exporter.pipeline.scoring.stages import score_through
 from mmc_exporter.store import calibrations, models, points_of_care
 from mmc_exporter.store.calibrations import Calibration, FrozenSettings
@@ -62,14 +63,15 @@ def recalibrate(job: Job, first: date, last: date, scope: Scope, decision: Decis
 
 def restore(job: Job, calibration_id: int, decision: Decision) -> Calibration:
     """Put an earlier calibration back, as a new one with the same reference and figures."""
-    earlier = calibrations.by_id(_history(job, WHOLE_SITE), calibration_id)
+    earlier = calibrations.as_refitted(_history(job, WHOLE_SITE), calibration_id)
     if names := " and ".join(edited(job.config, earlier)):
         raise job.error(f"calibration {calibration_id} was made with other {names}. Put that back first.")
     history = _history(job, earlier.made_for)
     if not earlier.made_for.is_whole_site and not earlier.settings.reads_like(history[-1].settings):
         raise job.error(f"calibration {calibration_id} has other embeddings than the whole site now has.")
     _, due, effective = _ingest_for_calibration(job, history, decision, date.max, earlier.settings)
-    settings = replace(earlier.settings, configured_reference=configured(job.config, job.name).configured_reference)
+    period = configured(job.config, job.name).configured_reference
+    settings = replace(earlier.settings, configured_reference=period, refit_of=None)
     again = replace(earlier, effective_from=effective, made_by=decision.by, reason=decision.reason, settings=settings)
     with job.store.write() as connection:
         calibration = calibrations.add(connection, again, None)
@@ -77,6 +79,7 @@ def restore(job: Job, calibration_id: int, decision: Decision) -> Calibration:
 
 
 def _history(job: Job, scope: Scope) -> list[Calibration]:
+    refit_old_calibrations(job)
     with job.store.read() as connection:
         history = calibrations.require(connection, job.name)
     if not scope.is_whole_site and (names := " and ".join(edited(job.config, history[-1]))):

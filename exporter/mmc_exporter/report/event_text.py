@@ -20,10 +20,14 @@ def summary(event: Event) -> str:
             return ", ".join(f"{name}={value}" for name, value in _flat(facts).items())
         case "calibration":
             again = f", which puts back calibration {facts['origin_id']}," if facts["origin_id"] != facts["id"] else ""
+            again = f", which refits calibration {facts['refit_of']}," if "refit_of" in facts else again
             return (
                 f"calibration {facts['id']}{again} for {place} on {facts['reference_from']} to "
                 f"{facts['reference_to']}, in force from {facts['effective_from']}; by {event.actor}: {facts['reason']}"
             )
+        case "refitted":
+            checked, refitted = (", ".join(map(str, facts[key])) or "none" for key in ("checked", "refitted"))
+            return f"calibrations of an earlier release that were checked: {checked}; refitted: {refitted}"
         case "pass":
             return f"failed: {facts['error']}" if facts["error"] else _pass(facts)
         case "scored" | "rescored" | "performance" | "evaluated":

@@ -26,6 +26,7 @@ Kind = Literal[
     "alert_closed",
     "alert_revised",
     "migrated",
+    "refitted",
     "rewritten",
     "pruned",
     "note",

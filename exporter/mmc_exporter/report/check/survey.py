@@ -18,6 +18,7 @@ from mmc_exporter.domain.images import MIN_SHOWN_IMAGES
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.inputs.tables import Source
 from mmc_exporter.progress import progress
+from mmc_exporter.report.check.numbers import Numbers
 
 RECENT_DAYS = 90
 LONGEST_HISTORY_DAYS = 3 * 366
@@ -41,6 +42,7 @@ class Survey:
     labels: Counter[date] = field(default_factory=Counter)
     volume: dict[Scope, Counter[date]] = field(default_factory=lambda: defaultdict(Counter))
     paths: list[str] = field(default_factory=list, repr=False)  # a few of the latest
+    numbers: Numbers = field(default_factory=Numbers)
     days_read: set[date] = field(default_factory=set)
     _ids: set[str] = field(default_factory=set, repr=False)
 
@@ -74,6 +76,7 @@ class Survey:
         self.duplicates += len(batch) - len(new)
         self.images += len(new)
         self._ids.update(new.image_ids)
+        self.numbers.add(new)
         self.values += Counter(
             {name: sum(value is not None for value in column) for name, column in new.columns.items()}
         )

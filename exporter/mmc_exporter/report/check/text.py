@@ -11,6 +11,7 @@ from mmc_exporter.domain.scope import WHOLE_SITE
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.inputs.tables import Layout, open_source
 from mmc_exporter.pipeline.frozen_settings import raise_if_edited
+from mmc_exporter.report.check.numbers import number_lines
 from mmc_exporter.report.check.survey import Survey, arrival, reference_problem, suggest, take_survey
 from mmc_exporter.store import Store, calibrations
 
@@ -32,6 +33,7 @@ def check_lines(config: Config, name: str) -> Iterator[str]:
     for kind, count in (source.problems + Counter(duplicate_image_id=survey.duplicates)).items():
         yield f"  Problem rows: {count:,} {kind}"
     yield from _column_lines(source.layout, survey, model)
+    yield from number_lines(survey.numbers, model)
     yield from _lateness_lines(survey, model, now.astimezone(config.timezone).date())
     yield from _file_lines(survey, model)
     yield from _scope_lines(survey, model)
