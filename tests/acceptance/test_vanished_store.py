@@ -1,11 +1,13 @@
 import signal
 
 import psycopg
+import pytest
 
 from tests.services import wait_for
 from tests.small import SmallSite, make_rows
 
 
+@pytest.mark.parametrize("store_url", ["sqlite", pytest.param("postgresql", marks=pytest.mark.full)], indirect=True)
 def test_serve_says_that_a_vanished_store_is_down_and_makes_no_new_one(tmp_path, store_url):
     site = SmallSite(tmp_path, make_rows(20), store_url).catch_up()
     with site.serve() as server:

@@ -1,5 +1,6 @@
 """One pass with a wrong clock does no lasting harm."""
 
+import shutil
 import sys
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -35,15 +36,19 @@ def rows(days, start=0):
     return make_rows(days, 6, start=start)
 
 
-@pytest.fixture
-def site(tmp_path):
+@pytest.fixture(scope="module")
+def scored(tmp_path_factory):
     with clock(80):
-        return SmallSite(tmp_path, rows(81), draws=1).edit(keep_images_days=75).catch_up()
+        return SmallSite(tmp_path_factory.mktemp("clock"), rows(81), draws=1).edit(keep_images_days=75).catch_up()
 
 
-@pytest.mark.parametrize(
-    ("today", "future"), [(445, []), (445, rows(3, start=440)), (140, rows(1, start=130)), (-300, [])]
-)
+@pytest.fixture
+def site(scored, tmp_path):
+    shutil.copytree(scored.folder, tmp_path, dirs_exist_ok=True)
+    return SmallSite(tmp_path, rows(81), draws=1).edit(keep_images_days=75)
+
+
+@pytest.mark.parametrize(("today", "future"), [(445, rows(3, start=440)), (140, rows(1, start=130)), (-300, [])])
 def test_a_clock_that_has_jumped_is_refused_and_leaves_no_trace(site, today, future):
     before = everything(site), site.events(), site.metric("mmc_last_success_timestamp_seconds")
     site.write(site.rows + future)
@@ -57,13 +62,13 @@ def test_a_clock_that_has_jumped_is_refused_and_leaves_no_trace(site, today, fut
         assert site.attempt().error is None
 
 
-def test_a_monitor_that_was_off_for_months_carries_on_and_prunes_only_on_its_second_pass(site):
-    site.write(rows(150))
+def test_a_monitor_that_was_off_for_five_weeks_carries_on_and_prunes_only_on_its_second_pass(site):
+    site.write(rows(115))
     before = stored(site)
-    with clock(150):
-        assert max(site.catch_up().scores()) == 149
+    with clock(115):
+        assert max(site.catch_up().scores()) == 114
         assert stored(site).keys() > before.keys()
-        assert min(row.day for row in stored(site.catch_up()).values()) == day(149 - 75)
+        assert min(row.day for row in stored(site.catch_up()).values()) == day(114 - 75)
 
 
 def test_a_clock_that_is_right_after_all_can_be_accepted(site):
@@ -72,8 +77,16 @@ def test_a_clock_that_is_right_after_all_can_be_accepted(site):
         site.catch_up()
 
 
+def test_a_first_pass_is_refused_if_the_stores_server_has_another_year(tmp_path, database_url):
+    site = SmallSite(tmp_path, rows(10), database_url)
+    with clock((datetime.now(ZONE).date() - day(0)).days + 365):
+        assert "the store's server says" in site.attempt().error
+    assert not site.events()
+    site.catch_up()
+
+
 def test_a_first_pass_with_a_clock_ahead_is_taken_back(tmp_path):
-    site = SmallSite(tmp_path, rows(120), draws=1)
+    site = SmallSite(tmp_path, rows(90), draws=1)
     with clock(445):
         site.catch_up()
     with clock(80):

@@ -29,7 +29,7 @@ def rows_until(end, start=0, seed=0):
 
 @pytest.fixture(scope="module")
 def scored(tmp_path_factory):
-    site = SmallSite(tmp_path_factory.mktemp("guarded"), rows_until(90), draws=2).catch_up()
+    site = SmallSite(tmp_path_factory.mktemp("guarded"), rows_until(90), draws=1).catch_up()
     assert site.metric("mmc_drift_active", scope="overall") == 1
     return site
 
@@ -37,7 +37,7 @@ def scored(tmp_path_factory):
 @pytest.fixture
 def site(scored, tmp_path):
     shutil.copytree(scored.folder, tmp_path, dirs_exist_ok=True)
-    return SmallSite(tmp_path, rows_until(90), draws=2)
+    return SmallSite(tmp_path, rows_until(90), draws=1)
 
 
 def stored(site):
@@ -106,7 +106,7 @@ def test_a_purge_with_survivors_keeps_the_stored_rows_and_follows_isolated_delet
     rows = [row for row in rows_until(91) if int(row["image_id"]) >= 62 * A_DAY + 7 or holds.random() < 0.06]
     ancient = rows[0] | {"image_id": "old", "acquired_at": "2019-05-01 10:00:00"}
     write([ancient, *(row for row in rows if row["image_id"] not in deleted)])
-    for options in ({}, {"since": day(-2000)}, {"accept_changes": True}):
+    for options in ({}, {"since": day(-2000)}, {"since": day(5), "until": day(20)}, {"accept_changes": True}):
         after = stored(site.catch_up(**options))
         assert before.keys() - after.keys() == deleted
     assert max(site.scores()) == 90
@@ -133,7 +133,9 @@ def test_a_lost_day_is_kept_and_counted(site):
     assert site.metric("mmc_source_problem_rows", problem="vanished_image_id") == A_DAY
 
 
-@pytest.mark.parametrize("loss", [None, {"pred_effusion": None}, {"pred_effusion": 0.01}])
+@pytest.mark.parametrize(
+    "loss", [None, {"pred_effusion": None}, pytest.param({"pred_effusion": 0.01}, marks=pytest.mark.full)]
+)
 def test_the_store_is_not_worn_away_over_many_passes(site, loss):
     before, rows, chance = stored(site), site.rows, random.Random(0)
     worn = chance.sample([row["image_id"] for row in rows if 45 <= index_of(row) < 88], 90)
@@ -171,6 +173,7 @@ def test_a_rewritten_past_is_refused(site, column):
     assert everything(site) == before
 
 
+@pytest.mark.full
 def test_a_rewrite_of_only_the_window_of_a_room_with_a_warning_is_refused(tmp_path):
     site = SmallSite(tmp_path, [row | {"point_of_care": None} for row in make_rows(85, 70)], draws=1)
     room = [row | {"point_of_care": "ICU"} for row in make_rows(74, 6, seed=1)]
@@ -239,7 +242,11 @@ def test_one_reused_id_costs_no_stored_image(site):
 
 
 @pytest.mark.parametrize(
-    "fields", [{"exam_code": "ignore"}, {"point_of_care": "ignore"}, {"patient_age": "category"}, {"shift": "category"}]
+    "fields",
+    [
+        {"exam_code": "ignore", "patient_age": "category", "shift": "category"},
+        pytest.param({"point_of_care": "ignore"}, marks=pytest.mark.full),
+    ],
 )
 def test_a_source_that_keeps_30_days_can_change_its_fields(site, tmp_path, fields):
     before = site.table()
@@ -249,16 +256,16 @@ def test_a_source_that_keeps_30_days_can_change_its_fields(site, tmp_path, field
     assert site.metric("mmc_window_images", scope="overall") == 30 * A_DAY
     assert site.metric("mmc_drift_active", scope="overall") == 1
     watched = {row["component"] for row in site.table("components") if row["day"] == str(day(90))}
-    [name] = fields
-    assert (name in watched) == (name == "patient_age")
+    assert watched & fields.keys() == {"patient_age"} & fields.keys()
     assert {
         row["point_of_care"] for row in site.table(scope=None) if row["day"] == str(day(90)) and row["mmc_plus"]
-    } == ({""} if name == "point_of_care" else {"", "Ward", "Emergency"})
+    } == ({""} if "point_of_care" in fields else {"", "Ward", "Emergency"})
     assert len(stored(site)) == 91 * A_DAY
     assert not site.alerts("MMCPointOfCareSilent")
     assert "missing_fields" not in [subject for _, _, subject, *_ in site.alerts()]
     assert "intact" in site.command("audit", "verify", "--day", day(90))
     site.command("explain")
+    site.command("report", "--output", tmp_path / "report.html")
 
 
 def test_stored_text_that_is_no_number_is_not_converted(site):

@@ -2,6 +2,8 @@
 
 from datetime import UTC, date, datetime, timedelta
 
+from sqlalchemy import func, select
+
 from mmc_exporter.domain.days import WEEK_DAYS, last_ended_day
 from mmc_exporter.inputs.tables import open_source
 from mmc_exporter.pipeline.job import Job, PassOptions
@@ -21,13 +23,18 @@ def check_clock(job: Job, options: PassOptions) -> bool:
     with job.store.read() as connection:
         times = trail.latest_times(connection, after=now)
         state = models.load(connection, job.name)
+        server = connection.scalar(select(func.now())) if connection.dialect.name == "postgresql" else None
+    if server and now - server > LONG_JUMP and not (times and now - times[-1] < JUMP):
+        _require_word(job, options, now, f"the store's server says {server:%Y-%m-%d}")
+        return True
     if not times:
         return False
     then, ahead = times[-1], [time for time in times if time > now]
+    last_used = f"the store was last used on {then:%Y-%m-%d}"
     if then - now > JUMP:
         # A store that was in use for longer than a few days after `now` shows that this clock is behind.
         if ahead[0] - now < JUMP or then - ahead[0] > BRIEF:
-            _require_word(job, options, now, then, "")
+            _require_word(job, options, now, last_used)
     elif now - then > JUMP:
         with open_source(job.name, job.model, job.config.timezone) as source:
             counts = source.daily_counts(then.date(), now.date())
@@ -35,14 +42,14 @@ def check_clock(job: Job, options: PassOptions) -> bool:
         weeks = {(day - then.date()).days // WEEK_DAYS for day in counts if end and day <= end}
         new_days = (end or date.min) > (state.stored_through or date.min)
         if 2 * len(weeks) < (now - then) / timedelta(weeks=1) and (new_days or now - then > LONG_JUMP):
-            _require_word(job, options, now, then, ", and the source has no images for most weeks since")
+            _require_word(job, options, now, f"{last_used}, and the source has no images for most weeks since")
     if state.last_run_at and state.last_run_at - now > JUMP:
         _take_back_the_future(job, now)
     return now - then > JUMP
 
 
-def _require_word(job: Job, options: PassOptions, now: datetime, then: datetime, evidence: str) -> None:
-    finding = f"the clock says {now:%Y-%m-%d}, but the store was last used on {then:%Y-%m-%d}{evidence}"
+def _require_word(job: Job, options: PassOptions, now: datetime, evidence: str) -> None:
+    finding = f"the clock says {now:%Y-%m-%d}, but {evidence}"
     if not options.accept_clock:
         raise job.error(
             f"{finding}. Nothing was changed. Set this machine's clock or, if it is right, run "

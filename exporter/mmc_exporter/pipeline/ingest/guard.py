@@ -85,12 +85,13 @@ class Guard:
         self._spans = list(dict.fromkeys(spans))
         self._rows_of: dict[_Span, list[StoredRow]] = {}
 
-    def rule(self, source: Source, reconfigured: Collection[str], accepted: bool) -> Ruling:
+    def rule(self, source: Source, end: date | None, reconfigured: Collection[str], accepted: bool) -> Ruling:
         """Judge the finished read. The `reconfigured` columns are expected to differ, since a setting was edited."""
         reuse = self._set_reused_ids_apart()
         read = self.comparison.read_ids()
         absent = [row for image_id, row in self._stored.items() if image_id not in read]
-        through = purged_through(self._job, source, absent, self._stored, read) or date.min
+        newest = end if end and end > self._last else max(read.values(), default=date.min)
+        through = purged_through(self._job, source, absent, self._stored, read, newest) or date.min
         lost = [row for row in absent if row.day > through]
 
         watched = self._job.model.watched_fields
@@ -106,7 +107,6 @@ class Guard:
 
         objection = reuse or next(self._lacks(lost), None) or next(self._rewrites(replaced), None)
         # A mirror that was restored from a backup has yet to catch up with its newest days.
-        newest = max(read.values(), default=date.min)
         kept = self._too_many(lost) | {row.image_id for row in lost if row.day > newest}
         kept_values = {name: ids for name, rows in blanked.items() if (ids := self._too_many(rows, name))}
         overruled = None

@@ -17,11 +17,17 @@ EARLIER_DAYS = 28
 
 
 def purged_through(
-    job: Job, source: Source, absent: Collection[StoredRow], stored: Mapping[str, StoredRow], read: Mapping[str, date]
+    job: Job,
+    source: Source,
+    absent: Collection[StoredRow],
+    stored: Mapping[str, StoredRow],
+    read: Mapping[str, date],
+    newest: date,
 ) -> date | None:
     """The last day that a purge has reached, in whole or in part, or None if the absent rows are not explained so.
 
     The oldest days must have lost most of their rows, as must the weeks before them, and later days must be there.
+    `read` has the day of each row that was read, and `newest` is the source's last day.
     """
     if not absent:
         return None
@@ -33,7 +39,7 @@ def purged_through(
     totals = list(accumulate((balance[day] for day in days), initial=0))
     whole_days = totals.index(max(totals))
     through = days[min(whole_days, len(days) - 1)]  # a purge may cut through the next day
-    later_days_remain = max(read.values(), default=date.min) > (days[whole_days - 1] if whole_days else date.min)
+    later_days_remain = newest > (days[whole_days - 1] if whole_days else date.min)
     if min(lost) > through or not later_days_remain:
         return None
     first, last = days[0] - EARLIER_DAYS * DAY, days[0] - DAY

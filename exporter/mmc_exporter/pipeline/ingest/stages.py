@@ -88,7 +88,7 @@ def ingest(job: Job, options: PassOptions, comparable_with: FrozenSettings | Non
         differently = not now.reads_like(then)
         edited = {ACQUIRED_AT: now.timezone != then.timezone, EMBEDDING: not now.embeds_like(then)}
         reconfigured = {name for name, differs in edited.items() if differs or not settings_known}
-        ruling = guard.rule(source, reconfigured, options.accept_changes)
+        ruling = guard.rule(source, end, reconfigured, options.accept_changes)
         if ruling.objection and options.keep_stored:
             overruling.keep_stored(job, options, ruling.objection)
             return ingest(job, replace(options, keep_stored=False), comparable_with)
