@@ -1,4 +1,4 @@
-"""The report's parts that need labels: AUROC over time, and against MMC+."""
+"""The report's parts that need labels: AUROC over time, against MMC+, and by point of care."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ from mmc_exporter.report.charts import Chart, Line, over_time, scatter
 from mmc_exporter.store import calibrations
 from mmc_exporter.store.calibrations import Calibration
 from mmc_exporter.store.scores import Score, WindowPerformance
+
+MeasuresByDay = Mapping[date, Mapping[str, Measure]]
 
 
 @dataclass(frozen=True)
@@ -33,26 +35,66 @@ class Finding:
     latest: Mapping[str, Measure]  # by measure, on the last day that has an AUROC
 
 
+@dataclass(frozen=True, kw_only=True)
+class PlaceFinding:
+    """One finding's AUROC in one point of care."""
+
+    latest: Measure
+    latest_day: date
+    lowest: float
+    low_days: int
+
+
+@dataclass(frozen=True)
+class PlaceAccuracy:
+    chart: Chart  # of the first of `findings`
+    findings: Sequence[PlaceFinding]  # all findings pooled, and then each that was ever clearly low
+
+
 def findings(timeline: Timeline, rows: Iterable[WindowPerformance], history: Sequence[Calibration]) -> list[Finding]:
     """The charts and figures of each finding that has an AUROC on some day. The averages come first."""
+    # The reference's own days made the band, so they would flatter the table.
+    later = [s for s in timeline.scores if s.day > calibrations.by_id(history, s.calibration_id).reference_to]
+    return [_finding(name, days, timeline, later) for name, days in _by_finding(rows).items()]
+
+
+def of_place(timeline: Timeline, rows: Iterable[WindowPerformance]) -> PlaceAccuracy | None:
+    """A point of care's accuracy, or None if none of its windows had enough labels."""
+    measured = _by_finding(rows)
+    if not measured:
+        return None
+    summaries = {}
+    for name, days in measured.items():
+        aurocs = _aurocs(days)
+        summaries[name] = PlaceFinding(
+            latest=aurocs[max(aurocs)],
+            latest_day=max(aurocs),
+            lowest=min(measure.value for measure in aurocs.values()),
+            low_days=sum(measure.low for measure in aurocs.values()),
+        )
+    leading = "micro" if "micro" in measured else next(iter(measured))
+    low = [summary for name, summary in summaries.items() if summary.low_days and name != leading]
+    return PlaceAccuracy(_auroc_chart(leading, measured[leading], timeline, (0.5, 1)), [summaries[leading], *low])
+
+
+def _by_finding(rows: Iterable[WindowPerformance]) -> dict[str, MeasuresByDay]:
+    """The measures of each finding that has an AUROC, after the averages. A lone finding is its own average."""
     measured: dict[str, dict[date, dict[str, Measure]]] = {}
     for row in rows:
         for measure in row.measures:
             measured.setdefault(measure.finding, {}).setdefault(row.day, {})[measure.measure] = measure
-    # The reference's own days made the band, so they would flatter the table.
-    later = [s for s in timeline.scores if s.day > calibrations.by_id(history, s.calibration_id).reference_to]
-    return [
-        _finding(name, measured[name], timeline, later)
-        for name in sorted(measured, key=lambda name: (name not in AVERAGES, name))
-        if any("auroc" in day for day in measured[name].values())
-    ]
+    names = sorted((name for name in measured if _aurocs(measured[name])), key=lambda n: (n not in AVERAGES, n))
+    own = [name for name in names if name not in AVERAGES]
+    if len(own) == 1 and len(measured.keys() - set(AVERAGES)) == 1:
+        names = own
+    return {name: measured[name] for name in names}
 
 
-def _finding(
-    name: str, days: Mapping[date, Mapping[str, Measure]], timeline: Timeline, later: Sequence[Score]
-) -> Finding:
-    aurocs = {day: measures["auroc"] for day, measures in days.items() if "auroc" in measures}
+def _aurocs(days: MeasuresByDay) -> dict[date, Measure]:
+    return {day: measures["auroc"] for day, measures in days.items() if "auroc" in measures}
 
+
+def _auroc_chart(name: str, days: MeasuresByDay, timeline: Timeline, include: Sequence[float] = ()) -> Chart:
     def series(measure: str, figure: str) -> list[float | None]:
         values = (getattr(days.get(day, {}).get(measure), figure, None) for day in timeline.days)
         return [value and min(1.0, max(0.0, value)) for value in values]
@@ -62,6 +104,11 @@ def _finding(
         Line("Estimated without labels", "faint", series("estimated_auroc", "value")),
         Line("AUROC", "main", series("auroc", "value")),
     ]
+    return over_time(f"{finding_title(name)}: AUROC by day.", timeline.days, lines, include=include, timeline=timeline)
+
+
+def _finding(name: str, days: MeasuresByDay, timeline: Timeline, later: Sequence[Score]) -> Finding:
+    aurocs = _aurocs(days)
     points = list(_points(aurocs, later))
     under, over = ([p for p in points if ((p[0].mmc_plus or 0) >= p[0].threshold) is side] for side in (False, True))
     clouds = [
@@ -71,7 +118,7 @@ def _finding(
     label, bands = finding_title(name), (-BAND_DEVIATIONS, BAND_DEVIATIONS)
     return Finding(
         name=name,
-        over_time=over_time(f"{label}: AUROC by day.", timeline.days, lines, timeline=timeline),
+        over_time=_auroc_chart(name, days, timeline),
         against_drift=scatter(f"{label}: AUROC against the drift score.", clouds, later[-1].threshold, bands)
         if points
         else None,

@@ -13,20 +13,21 @@ from mmc_exporter.detectors.mmc_plus.detector import DRIFT_ALERTS
 from mmc_exporter.domain.alerts import Alert
 from mmc_exporter.domain.days import window_start
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
-from mmc_exporter.domain.verdict import Verdict
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.explain.explanation import Explanation, explain, from_scores
 from mmc_exporter.explain.notices import Notice, alert_notice, worst_first
 from mmc_exporter.explain.statistics.subgroups import Estimate, by_subgroup
-from mmc_exporter.explain.timeline import Timeline, timelines
-from mmc_exporter.explain.verdict import verdict_on
+from mmc_exporter.explain.timeline import Mark, Timeline, timelines
+from mmc_exporter.explain.verdict import is_stale
 from mmc_exporter.report.charts import Chart, Line, drift_chart, group_charts, over_time
 from mmc_exporter.report.committee import accuracy, mmd_series, population
+from mmc_exporter.report.committee.coverage import Coverage, coverage_of
 from mmc_exporter.report.committee.population import Table
 from mmc_exporter.report.committee.record import Record, read_record
 from mmc_exporter.store import calibrations, evaluations, image_verdicts, models, scores, windows
 from mmc_exporter.store.calibrations import Calibration
 from mmc_exporter.store.revisions import Selection
+from mmc_exporter.store.scores import Score
 from mmc_exporter.store.status import require_day
 
 SIGNIFICANCE = 0.05
@@ -35,7 +36,7 @@ SIGNIFICANCE = 0.05
 @dataclass(frozen=True)
 class DriftEpisode:
     alert: Alert
-    peak: Explanation  # of its highest day in the period
+    peak: Explanation | None  # of its highest day in the period, unless its point of care has gone
 
 
 @dataclass(frozen=True)
@@ -58,13 +59,14 @@ class ImageParts:
     subgroups: Mapping[str, Mapping[str, Estimate | None]]
     quality: Table
     gaps: Table
+    last_labelled: date | None  # the day of the latest image that has a label
     significance: Significance | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Chapter:
     model: str
-    verdict: Verdict  # at the end of the period
+    coverage: Coverage
     site: Timeline
     chart: Chart
     groups: Mapping[Group, Chart]
@@ -74,6 +76,7 @@ class Chapter:
     drifts: Sequence[DriftEpisode]
     other_alerts: Sequence[tuple[Alert, Notice]]  # the worst first
     findings: Sequence[accuracy.Finding]
+    accuracy_by_place: Mapping[Scope, accuracy.PlaceAccuracy | None]  # None for too few labels
     images: ImageParts | None
     calibrations: Sequence[Calibration]
     record: Record
@@ -83,8 +86,8 @@ class Chapter:
         return self.final[WHOLE_SITE]
 
 
-def read_chapter(connection: Connection, period: Selection, due: date) -> Chapter:
-    """`due` is the last day of the period that should have been scored by now."""
+def read_chapter(connection: Connection, period: Selection, due: date, *, failing: bool) -> Chapter:
+    """`due` is the period's last day that should be scored by now, and `failing` says that the last pass failed."""
     model, as_of = period.model, period.as_of
     latest = require_day(connection, model, None, as_of)
     history = latest.history
@@ -99,40 +102,56 @@ def read_chapter(connection: Connection, period: Selection, due: date) -> Chapte
         status = require_day(connection, model, day, as_of)
         return explain(connection, status, status.scores[scope], as_of)
 
-    def at_peak(scope: Scope, first: date = date.min, before: date | None = None) -> Explanation:
-        days = (score for score in lines[scope].scores if first <= score.day < (before or date.max))
-        return explained(
-            scope, max(days, key=lambda score: -math.inf if score.mmc_plus is None else score.mmc_plus).day
-        )
+    def at_peak(days: Sequence[Score]) -> Explanation:
+        highest = max(days, key=lambda score: -math.inf if score.mmc_plus is None else score.mmc_plus)
+        return explained(highest.scope, highest.day)
 
-    episodes = evaluations.episodes(connection, replace(period, first=site.first, last=site.last))
+    def episode(alert: Alert) -> DriftEpisode:
+        own = lines[alert.key.scope].scores if alert.key.scope in lines else ()
+        days = [score for score in own if alert.opened <= score.day < (alert.closed or date.max)]
+        return DriftEpisode(alert, at_peak(days) if days else None)
+
+    scored = replace(period, first=site.first, last=site.last)
+    episodes = evaluations.episodes(connection, scored)
     alerts = worst_first(alert for alert in episodes if alert.closed != site.first)
     drifts = [alert for alert in alerts if alert.key.alert in DRIFT_ALERTS]
-    peak = at_peak(WHOLE_SITE)
+    peak = at_peak(site.scores)
     top = max(score.upper or 0 for line in lines.values() for score in line.scores)
     numbers = {score.calibration_id for line in lines.values() for score in line.scores}
     used = {calibrations.by_id(history, number).decision_id for number in numbers}
-    failing = period.last is None and as_of is None and models.load(connection, model).error is not None
+    performance = list(scores.load_performance(connection, scored))
+    record = read_record(connection, period, lines, episodes, latest.zone)
+    cut_short = failing or is_stale(site.last, due)
     return Chapter(
         model=model,
-        verdict=verdict_on(end.evaluation, due, failing=failing),
+        coverage=coverage_of(evaluations.load(connection, scored), site.days, cut_short=cut_short),
         site=site,
-        chart=drift_chart(site),
+        chart=drift_chart(replace(site, marks=_marks_of_the_time(site, history, record))),
         groups=group_charts(site, GROUPS),
         points_of_care={
             s: (line, drift_chart(line, include=[top])) for s, line in lines.items() if not s.is_whole_site
         },
         final={scope: from_scores(end, score) for scope, score in end.scores.items()},
         peak=peak,
-        drifts=[DriftEpisode(alert, at_peak(alert.key.scope, alert.opened, alert.closed)) for alert in drifts],
+        drifts=[episode(alert) for alert in drifts],
         other_alerts=[(alert, alert_notice([alert])) for alert in alerts if alert not in drifts],
-        findings=accuracy.findings(
-            site, scores.load_performance(connection, replace(period, scope=WHOLE_SITE)), history
-        ),
+        findings=accuracy.findings(site, [row for row in performance if row.scope.is_whole_site], history),
+        accuracy_by_place={
+            scope: accuracy.of_place(line, [row for row in performance if row.scope == scope])
+            for scope, line in lines.items()
+            if not scope.is_whole_site
+        },
         images=_image_parts(connection, period, site, history, peak),
         calibrations=[calibration for calibration in history if calibration.decision_id >= min(used)],
-        record=read_record(connection, model, lines, episodes, latest.zone, as_of),
+        record=record,
     )
+
+
+def _marks_of_the_time(site: Timeline, history: Sequence[Calibration], record: Record) -> list[Mark]:
+    """The summary's marks. A calibration that was made after the period, and backdated, is only pointed to."""
+    backdated = {c.effective_from for c in history if record.is_later(c.recorded_at) and not c.settings.refit_of}
+    pointer = "the scores have another reference from here on: see the record"
+    return [replace(m, text=pointer) if m.sign == "R" and m.day in backdated else m for m in site.marks]
 
 
 def _image_parts(
@@ -162,6 +181,7 @@ def _image_parts(
         subgroups=by_subgroup(images),
         quality=population.quality(images, verdicts, kept.days),
         gaps=population.gaps(scope, next(iter(samples.values())), images),
+        last_labelled=population.last_labelled(images),
         significance=_significance(mmd_series.p_values(connection, whole, history, stored), site),
     )
 

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from itertools import groupby
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mmc_exporter.detectors.mmc_plus.calibration import ScopeCalibration
 from mmc_exporter.detectors.mmc_plus.components import MISSING_FIELDS, component_title, present
@@ -22,6 +23,7 @@ COHORT_FIELDS = (*(field.name for field in STANDARD_FIELDS.values() if field.des
 MOST_VALUES = 6
 STYLES = ("main", "second", "third", "fourth")
 MOST_SHARE_CHARTS = 4
+RUN_IMAGES = 230  # the fewest whose shares are given in steps of 5%
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,19 @@ def _months_or_weeks(days: Sequence[date]) -> list[list[date]]:
     return runs
 
 
+def _runs(images: Images, days: Sequence[date]) -> list[list[date]]:
+    """Months or weeks, joined until each run has enough images for its shares to be more than bounds."""
+    runs: list[list[date]] = []
+    for run in _months_or_weeks(days):
+        if runs and len(_during(images, runs[-1])) < RUN_IMAGES:
+            runs[-1] += run
+        else:
+            runs.append(run)
+    if len(runs) > 1 and len(_during(images, runs[-1])) < RUN_IMAGES:
+        runs[-2:] = [runs[-2] + runs[-1]]
+    return runs
+
+
 def _during(images: Images, days: Sequence[date]) -> Images:
     return images.window(days[-1].toordinal(), len(days))
 
@@ -80,40 +95,54 @@ def share_charts(images: Images, timeline: Timeline, scope: ScopeCalibration, mo
     fields = {n.component.name: n.component for n in scope.components if n.component.kind == "category"}
     varying = [name for name, component in fields.items() if not component.constant]
     names = [name for name in dict.fromkeys([*moved, *varying]) if name in fields and name != MISSING_FIELDS]
-    runs, charts = _months_or_weeks(timeline.days), {}
+    runs, charts = _runs(images, timeline.days), {}
+    empty = {day for part in _months_or_weeks(timeline.days) if not len(_during(images, part)) for day in part}
     for name in names[:MOST_SHARE_CHARTS]:
-        counts = category_counts(name, [_during(images, run) for run in runs])
-        by_day = [found for run, found in zip(runs, map(shares, counts), strict=True) for _ in run]
-        peaks = {value: max(found[value].percent for found in by_day if found) for value in counts[0] if any(by_day)}
-        shown = sorted(peaks, key=lambda value: -peaks[value])
-        lines = [
-            Line(value, style, [_plotted_percent(found.get(value)) for found in by_day])
-            for value, style in zip(shown, STYLES, strict=False)
-        ]
-        if lines:
-            label = f"The shares of the values of {name}."
-            charts[name] = over_time(label, timeline.days, lines, include=[0], unit="%", timeline=timeline)
+        by_run = [shares(counts) for counts in category_counts(name, [_during(images, run) for run in runs])]
+        by_day = [{} if day in empty else found for run, found in zip(runs, by_run, strict=True) for day in run]
+        if any(by_day):
+            charts[name] = _share_chart(f"The shares of the values of {name}.", by_day, timeline)
     return charts
 
 
-def _plotted_percent(share: Share | None) -> float | None:
-    """The percentage to plot for a share. A small group's bound may be far above its share, so it is left as a gap."""
-    return None if share is None or (share.bound == "under" and share.percent > 1) else share.percent
+def _share_chart(label: str, by_day: Sequence[Mapping[str, Share]], timeline: Timeline) -> Chart:
+    """A line for each of the commonest values. Where its share is a bound, the range that holds it is shaded."""
+    known = [found for found in by_day if found]
+    commonest = sorted(known[0], key=lambda value: -max(found[value].low for found in known))
+    lines, legend = [], []
+    for value, style in zip(commonest, STYLES, strict=False):
+        own = [found.get(value) for found in by_day]
+        bounds = [share if share and share.bound else None for share in own]
+        lines += [
+            Line("", f"range {style}", [b.high if b else None for b in bounds], [b.low if b else None for b in bounds]),
+            Line(value, style, [share.percent if share and not share.bound else None for share in own]),
+        ]
+        legend.append((style, value))
+    chart = over_time(label, timeline.days, lines, include=[0], unit="%", timeline=timeline)
+    return replace(chart, legend=legend)
+
+
+def last_labelled(images: Images) -> date | None:
+    days = images.days[_labelled(images)]
+    return date.fromordinal(int(days[-1])) if len(days) else None
+
+
+def _labelled(images: Images) -> NDArray[np.bool_]:
+    return np.isfinite(images.truths(tuple(images.labels))).sum(axis=1) > 0
 
 
 def quality(images: Images, verdicts: Iterable[ImageVerdict], days: Sequence[date]) -> Table:
     """By month or week, the shares that had no result, had labels, were rejected and could not be read."""
     judged = Counter((verdict.day, verdict.verdict) for verdict in verdicts)
     table = {}
-    for run in _months_or_weeks(days):
+    for run in _runs(images, days):
         part = _during(images, run)
-        labelled = np.isfinite(part.truths(tuple(part.labels))).sum(axis=1) > 0
         outcomes = shares(
             {kind: sum(judged[day, kind] for day in run) for kind in ("accepted", "rejected", "unreadable")}
         )
         table[f"{run[0]} to {run[-1]}"] = {
             "No result from the model": share_of(~part.has_result()) if images.predictions else None,
-            "Labelled": share_of(labelled) if images.labels else None,
+            "Labelled": share_of(_labelled(part)) if images.labels else None,
             "Rejected as unlike the reference": outcomes.get("rejected"),
             "Unreadable": outcomes.get("unreadable"),
         }

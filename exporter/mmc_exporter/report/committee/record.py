@@ -1,7 +1,7 @@
 """The report's extract of the audit trail."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from itertools import pairwise
 from typing import Any
@@ -42,6 +42,20 @@ class Record:
     passes: int
     failed_passes: int
     rescored_days: int
+    ended: date | None  # the period's last day, if the report was asked to stop there
+    zone: ZoneInfo
+
+    def is_later(self, moment: datetime | None) -> bool:
+        """Whether something was recorded after the period had ended."""
+        return bool(self.ended and moment and moment.astimezone(self.zone).date() > self.ended)
+
+    @property
+    def entries_of_the_time(self) -> list[Entry]:
+        return [entry for entry in self.entries if not self.is_later(entry.recorded_at)]
+
+    @property
+    def later_entries(self) -> list[Entry]:
+        return [entry for entry in self.entries if self.is_later(entry.recorded_at)]
 
     @property
     def superseded_alarms(self) -> list[Crossing]:
@@ -52,27 +66,28 @@ class Record:
 
 def read_record(
     connection: Connection,
-    model: str,
+    period: Selection,
     lines: Mapping[Scope, Timeline],
     episodes: Sequence[Alert],
     zone: ZoneInfo,
-    as_of: datetime | None,
 ) -> Record:
     """The period's crossings, and all that was done or decided since it began: a review comes after its days."""
     first, last = lines[WHOLE_SITE].first, lines[WHOLE_SITE].last
     kinds: list[trail.Kind] = [*_CROSSINGS, "rescored", "pass", "note", "confirmed", "config", "pruned"]
-    events = list(trail.read(connection, model, kinds, as_of))
+    events = list(trail.read(connection, period.model, kinds, period.as_of))
     dated = [e for e in events if "day" in e.details and first <= date.fromisoformat(e.details["day"]) <= last]
     since = {event.id for event in events if event.recorded_at.astimezone(zone).date() >= first}
     passes = [event for event in events if event.kind == "pass" and event.id in since]
     crossings = [_crossing(event, lines) for event in dated if event.kind in _CROSSINGS]
     return Record(
         crossings=sorted(crossings, key=lambda crossing: (crossing.event.details["day"], crossing.event.id)),
-        withdrawn=list(_withdrawn(connection, Selection(model, first, last, as_of=as_of), episodes)),
+        withdrawn=list(_withdrawn(connection, replace(period, first=first, last=last), episodes)),
         entries=sorted((entry for entry in _entries(events) if entry.event in since), key=lambda entry: entry.event),
         passes=len(passes),
         failed_passes=sum(bool(event.details["error"]) for event in passes),
         rescored_days=len({event.details["day"] for event in dated if event.kind == "rescored"}),
+        ended=period.last,
+        zone=zone,
     )
 
 
@@ -89,8 +104,10 @@ def _withdrawn(
 
 def _crossing(event: Event, lines: Mapping[Scope, Timeline]) -> Crossing:
     facts = event.details
-    scores = lines[Scope.named(facts["point_of_care"])].scores
-    now = next(score for score in scores if str(score.day) == facts["day"])
+    line = lines.get(Scope.named(facts["point_of_care"]))
+    now = next((score for score in (line.scores if line else ()) if str(score.day) == facts["day"]), None)
+    if now is None:
+        return Crossing(event, "that point of care now has no score for the day")
     if f"drift_{now.crossing}" == event.kind:
         return Crossing(event, None)
     reading = "no score" if now.mmc_plus is None else f"{now.mmc_plus:.1f}"

@@ -1,60 +1,110 @@
-"""A chapter's findings as answers to the questions that a committee asks."""
+"""A chapter's findings as answers to the questions that a committee asks.
 
-from collections.abc import Iterator
+An answer reassures only for the days on which the stored signals were clear, and names the days on which they were not.
+"""
 
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
+
+from mmc_exporter.detectors.answers import RESULTS_MISSING, RESULTS_STUCK
+from mmc_exporter.detectors.mmc_plus.components import component_title
+from mmc_exporter.detectors.mmc_plus.detector import POINT_OF_CARE_DRIFT, SITE_DRIFT
 from mmc_exporter.detectors.performance.detector import PERFORMANCE_LOW
 from mmc_exporter.detectors.performance.measures import AVERAGES
+from mmc_exporter.detectors.registry import ALERT_KINDS
 from mmc_exporter.domain.alerts import Alert
+from mmc_exporter.domain.signals import AlertKind
+from mmc_exporter.domain.verdict import Verdict, VerdictLevel
 from mmc_exporter.explain.notices import finding_title, listed
 from mmc_exporter.report.committee.chapter import Chapter
+from mmc_exporter.report.committee.coverage import Stretch
 from mmc_exporter.store.calibrations import CONFIG_ACTOR
 
-BRIEF_DAYS = 7
+MOST_STRETCHES = 3
 
 
-def answers(chapter: Chapter) -> dict[str, str]:
+def answers(chapter: Chapter, verdict: Verdict) -> dict[str, str]:
     questions = {
-        "Did the images drift?": _drift,
-        "What changed?": _change,
-        "Did accuracy suffer?": _accuracy,
-        "For some patients more?": _subgroups,
-        "Did the model keep working?": _working,
-        "What was done?": _actions,
-        "What is left to decide?": _open_questions,
+        "Did the images drift?": _drift(chapter),
+        "What changed?": _change(chapter),
+        "Did accuracy suffer?": _accuracy(chapter),
+        "For some patients more?": _subgroups(chapter),
+        "Did the model keep working?": _working(chapter, verdict),
+        "What was not watched?": _blind_spots(chapter, verdict),
+        "What was done?": _actions(chapter),
+        "What is left to decide?": _open_questions(chapter),
     }
-    return {question: text for question, answer in questions.items() if (text := " ".join(answer(chapter)))}
+    return {question: text for question, answer in questions.items() if (text := " ".join(answer).strip())}
 
 
 def _some(number: int, thing: str) -> str:
     return f"{number:,} {thing}{'' if number == 1 else 's'}"
 
 
-def _days(alert: Alert) -> str:
-    return f"on {alert.opened}" if alert.opened == alert.last_raised else f"from {alert.opened} to {alert.last_raised}"
+def _days(alerts: Sequence[Alert]) -> str:
+    """When these alerts were open, from the first to the last."""
+    opened, last = min(alert.opened for alert in alerts), max(alert.last_raised for alert in alerts)
+    return str(Stretch(opened, last if all(alert.closed for alert in alerts) else None))
+
+
+def _places(alerts: Iterable[Alert]) -> str:
+    """The points of care of these alerts, each with its days."""
+    own = [alert for alert in alerts if not alert.key.scope.is_whole_site]
+    scopes = sorted({alert.key.scope for alert in own})
+    return listed([f"{s} ({_days([a for a in own if a.key.scope == s])})" for s in scopes]) if own else ""
+
+
+def _stretches(stretches: Sequence[Stretch]) -> str:
+    """The latest few in words."""
+    earlier = len(stretches) - MOST_STRETCHES
+    named = list(map(str, stretches[-MOST_STRETCHES:]))
+    return listed([*named, f"at {_some(earlier, 'earlier time')}"] if earlier > 0 else named)
+
+
+def _nothing_found(chapter: Chapter, kinds: Sequence[AlertKind], finding: str) -> str:
+    """That no alert of these kinds opened, said only of the days on which one could have."""
+    unwatched = chapter.coverage.unwatched(*kinds)
+    if not unwatched:
+        return f"{finding[0].upper()}{finding[1:]}."
+    if unwatched[0] == Stretch(chapter.site.first, None):
+        return "Unknown. It could not be judged on any day of the period."
+    if unwatched[-1].last is None:
+        return f"Unknown since {unwatched[-1].first}. On the earlier days that were watched, {finding}."
+    return f"Unknown {_stretches(unwatched)}. On the other days, {finding}."
 
 
 def _drift(chapter: Chapter) -> Iterator[str]:
-    scores, peak = chapter.site.scores, chapter.peak
-    if whole_site := [drift.alert for drift in chapter.drifts if drift.alert.key.scope.is_whole_site]:
+    scores, peak, superseded = chapter.site.scores, chapter.peak, chapter.record.superseded_alarms
+    alerts = [drift.alert for drift in chapter.drifts]
+    if whole_site := [alert for alert in alerts if alert.key.scope.is_whole_site]:
         days = sum(score.drift_active for score in scores)
         since = whole_site[0].opened
         yield f"Yes. The whole site was in drift on {days:,} of {_some(len(scores), 'day')}, from {since}."
-    elif peak.mmc_plus is not None:
-        yield "Not across the whole site." if chapter.drifts or chapter.record.superseded_alarms else "No."
+        if places := _places(alerts):
+            yield f"Of the points of care, {places} drifted."
+    elif alerts:
+        yield f"Yes, in {_places(alerts)}."
+    elif not superseded:
+        compared = listed([component_title(group).lower() for group in chapter.groups] or ["the images"])
+        if "predictions" not in chapter.groups and not chapter.coverage.unwatched(SITE_DRIFT):
+            yield f"Only {compared} could be compared, and not the model's answers. No drift was found there."
+        else:
+            yield _nothing_found(chapter, [SITE_DRIFT], f"no drift was found in {compared}")
+    if superseded:
+        raised = listed(sorted({crossing.event.details["day"] for crossing in superseded}))
+        # What became of it may be a later event, which a past period's summary leaves to the record.
+        outcome = "" if chapter.record.ended else ", and superseded by new scores"
+        yield f"An alarm was {'also ' if alerts else ''}raised on {raised}{outcome}: see the record."
     if peak.mmc_plus is not None:
-        yield f"The score peaked at {peak.mmc_plus:.1f} on {peak.day}; the alarm level is {peak.threshold:g}."
-    if places := sorted({drift.peak.scope.name for drift in chapter.drifts if not drift.peak.scope.is_whole_site}):
-        yield f"Of the points of care, {listed(places)} drifted."
-    if superseded := chapter.record.superseded_alarms:
-        days_raised = listed(sorted({crossing.event.details["day"] for crossing in superseded}))
-        yield f"An alarm was also raised on {days_raised}, and superseded by new scores: see the record."
-    if unscored := sum(score.mmc_plus is None for score in scores):
-        yield f"The whole site had no score on {_some(unscored, 'day')}."
+        yield f"The whole site's score peaked at {peak.mmc_plus:z.1f} on {peak.day};"
+        yield f"the alarm level is {peak.threshold:g}."
+    if (alerts or superseded) and (since_when := chapter.coverage.unknown_since(SITE_DRIFT)):
+        yield f"Nothing is known of drift since {since_when}."
 
 
 def _change(chapter: Chapter) -> Iterator[str]:
-    found = max((drift.peak for drift in chapter.drifts), key=lambda found: found.mmc_plus or 0, default=None)
-    found = chapter.peak if chapter.peak.drift_since else found
+    peaks = (drift.peak for drift in chapter.drifts if drift.peak)
+    found = chapter.peak if chapter.peak.drift_since else max(peaks, key=lambda p: p.mmc_plus or 0, default=None)
     if found and found.moved:
         yield f"From the reference to the peak{'' if found.scope.is_whole_site else f' in {found.scope}'}:"
         yield from (f"\n• {ranked.title}: {ranked.change}" for ranked in found.moved[:3])
@@ -65,29 +115,58 @@ def _change(chapter: Chapter) -> Iterator[str]:
             yield found.origin.text
 
 
+def _accuracy_alerts(chapter: Chapter) -> list[Alert]:
+    return [alert for alert, _ in chapter.other_alerts if alert.key.alert == PERFORMANCE_LOW.name]
+
+
 def _accuracy(chapter: Chapter) -> Iterator[str]:
-    if not chapter.findings:
+    coverage, alerts = chapter.coverage, _accuracy_alerts(chapter)
+    if alerts:
+        yield from _low_accuracy(chapter, alerts)
+        if since := coverage.unknown_since(PERFORMANCE_LOW):
+            yield f"Nothing is known of accuracy since {since}."
+    elif not chapter.findings:
         yield "Unknown. The period has no labels, or too few, so the parts on accuracy are left out."
         return
+    elif not coverage.ever_watched(PERFORMANCE_LOW):
+        yield "Unknown. Accuracy (AUROC) was measured, but the reference has too few labels to say what is normal."
+        return
+    elif _only_the_reference_has_labels(chapter):
+        yield "Unknown. No image after the reference has a label."
+    else:
+        yield _nothing_found(chapter, [PERFORMANCE_LOW], "no clear fall in accuracy (AUROC) was found")
+    if (labelled := _last_labelled(chapter)) and labelled < chapter.site.last:
+        yield f"The latest image with a label is of {labelled}."
+    if not coverage.unknown_since(PERFORMANCE_LOW) and (blind := _unwatched_places(chapter, PERFORMANCE_LOW)):
+        yield f"It could not be judged in {blind}."
+
+
+def _last_labelled(chapter: Chapter) -> date | None:
+    return chapter.images and chapter.images.last_labelled
+
+
+def _only_the_reference_has_labels(chapter: Chapter) -> bool:
+    """A window still holds the reference's labels for weeks after it, but they say nothing of the days since."""
+    ended = chapter.calibrations[0].reference_to
+    return chapter.images is not None and (_last_labelled(chapter) or date.min) <= ended < chapter.site.last
+
+
+def _low_accuracy(chapter: Chapter, alerts: Sequence[Alert]) -> Iterator[str]:
     low = sorted((f for f in chapter.findings if f.low_days), key=lambda f: -f.low_days)
     if named := [f for f in low if f.name not in AVERAGES] or low:
         days = [f"{finding_title(f.name).lower()} ({_some(f.low_days, 'day')})" for f in named]
-        verdict = "Yes." if low[0].low_days > BRIEF_DAYS else "Briefly."
-        yield f"{verdict} Accuracy (AUROC) was clearly under its normal range for {listed(days)}."
-    elif any(f.latest["auroc"].band_lower is not None for f in chapter.findings):
-        yield "Across the whole site, accuracy (AUROC) was never clearly under its normal range, for any finding."
+        yield f"Yes. Across the whole site, accuracy (AUROC) was clearly under its normal range for {listed(days)}."
+    elif whole_site := [alert for alert in alerts if alert.key.scope.is_whole_site]:
+        yield f"Yes. An alert on the whole site's accuracy (AUROC) was open {_days(whole_site)}."
     else:
-        yield "Unknown. Accuracy (AUROC) was measured, but the reference has too few labels to say what is normal."
-    low_keys = (alert.key for alert, _ in chapter.other_alerts if alert.key.alert == PERFORMANCE_LOW.name)
-    if places := sorted({key.scope.name for key in low_keys if not key.scope.is_whole_site}):
-        yield f"Some findings were clearly low in {listed(places)}."
-    mean = next((finding for finding in chapter.findings if finding.name == "macro"), None)
-    if mean and mean.under.days and mean.over.days:
-        yield (
-            f"The findings' mean AUROC was {mean.under.mean:.2f} under the alarm level and {mean.over.mean:.2f} over "
-            f"it (1 is perfect, 0.5 is guessing), and in its normal range on {mean.under.in_band:.0%} and "
-            f"{mean.over.in_band:.0%} of those days."
-        )
+        yield "Yes."
+    if places := _places(alerts):
+        yield f"Accuracy was clearly low in {places}."
+        own = chapter.accuracy_by_place.items()
+        lowest = [(f.lowest, s, f.latest.finding) for s, place in own if place for f in place.findings if f.low_days]
+        for auroc, scope, finding in sorted(lowest)[:1]:
+            yield f"The lowest AUROC was {auroc:.2f}, in {scope}: {finding_title(finding).lower()}."
+    yield "An AUROC of 1 is perfect, and 0.5 is guessing."
 
 
 def _subgroups(chapter: Chapter) -> Iterator[str]:
@@ -101,41 +180,81 @@ def _subgroups(chapter: Chapter) -> Iterator[str]:
     if named := [f"{group}: {listed(names)}." for group, names in lower.items() if names]:
         yield "Accuracy was clearly lower in some groups than for the other patients."
         yield from named
+    elif chapter.coverage.unknown_since(PERFORMANCE_LOW) or _only_the_reference_has_labels(chapter):
+        yield "Unknown, like accuracy as a whole."
     else:
-        yield "No group by sex or age had clearly lower accuracy than the other patients."
+        yield "Of the groups by sex and age with enough labels, none had clearly lower accuracy than the rest."
 
 
-def _working(chapter: Chapter) -> Iterator[str]:
-    faults = [(alert, notice) for alert, notice in chapter.other_alerts if alert.severity == "critical"]
-    if faults:
+def _working(chapter: Chapter, verdict: Verdict) -> Iterator[str]:
+    kinds = [RESULTS_MISSING, RESULTS_STUCK]
+    if faults := [(alert, notice) for alert, notice in chapter.other_alerts if alert.severity == "critical"]:
         yield "No."
-    for alert, notice in faults:
-        place = "" if alert.key.scope.is_whole_site else f" in {alert.key.scope}"
-        yield f"{notice.label}{place}, {_days(alert)}."
-    if not faults and "predictions" in chapter.groups:
-        yield "Yes. It was never found stuck or silent."
+        for alert, notice in faults:
+            place = "" if alert.key.scope.is_whole_site else f" in {alert.key.scope}"
+            yield f"{notice.label}{place}, {_days([alert])}."
+    elif not chapter.coverage.ever_watched(RESULTS_MISSING):
+        yield "Unknown. The monitor saw none of the model's answers, or too few."
+    else:
+        doubt = _doubt(chapter, verdict)
+        if not chapter.coverage.unwatched(*kinds):
+            yield doubt or "Yes."
+        yield _nothing_found(chapter, kinds, "it gave answers, and was not stuck on one")
     if changes := [str(mark.day) for mark in chapter.site.marks if mark.sign == "V"]:
         yield f"Its version changed on {listed(changes)}."
 
 
+def _doubt(chapter: Chapter, verdict: Verdict) -> str | None:
+    """Why a model that answered on every day still cannot be said to have worked."""
+    if _accuracy_alerts(chapter):
+        return "Not as it should: its accuracy fell."
+    if chapter.drifts or chapter.record.superseded_alarms:
+        return "That is in doubt, because of the drift."
+    if chapter.coverage.unwatched(PERFORMANCE_LOW) or _only_the_reference_has_labels(chapter):
+        return "Whether its answers stayed right is unknown."
+    return None if verdict.level is VerdictLevel.FINE else "That is in doubt: see the verdict."
+
+
+def _unwatched_places(chapter: Chapter, kind: AlertKind) -> str:
+    """The points of care for which this kind was unknown when the period ended, each with since when."""
+    since = {scope: chapter.coverage.unknown_since(kind, scope=scope) for scope in chapter.points_of_care}
+    named = [
+        f"{scope} (since {day})" if day > chapter.site.first else str(scope)
+        for scope, day in since.items()
+        if day and day <= chapter.site.last
+    ]
+    return listed(named) if named else ""
+
+
+def _blind_spots(chapter: Chapter, verdict: Verdict) -> Iterator[str]:
+    items = [str(gap) for gap in verdict.gaps]
+    for kind in ALERT_KINDS.values():
+        if kind.question and (ended := [run for run in chapter.coverage.unwatched(kind) if run.last]):
+            items.append(f"It could not be said whether {kind.question} {_stretches(ended)}.")
+    if places := _unwatched_places(chapter, POINT_OF_CARE_DRIFT):
+        items.append(f"There was no drift score of their own for {places}.")
+    yield "\n".join(f"• {item}" if len(items) > 1 else item for item in items)
+
+
 def _actions(chapter: Chapter) -> Iterator[str]:
-    chosen = (c for c in chapter.calibrations if c.made_by != CONFIG_ACTOR and not c.settings.refit_of)
-    later = [c for c in chosen if c.effective_from >= chapter.site.first]
-    for c in later:
+    record = chapter.record
+    decided = [c for c in chapter.calibrations if c.made_by != CONFIG_ACTOR and not record.is_later(c.recorded_at)]
+    decided = [c for c in decided if c.effective_from >= chapter.site.first and not c.settings.refit_of]
+    for c in decided:
         yield f"{c.made_by} recalibrated {c.made_for} from {c.effective_from}: “{c.reason}”."
-    if notes := [entry for entry in chapter.record.entries if entry.kind == "Note"]:
+    if notes := [entry for entry in record.entries_of_the_time if entry.kind == "Note"]:
         yield f"The record has {_some(len(notes), 'note')}, and the latest reads “{notes[-1].text}”."
-    if not later and not notes:
-        yield "No review or recalibration is on record."
+    if not decided and not notes:
+        yield f"No review or recalibration {f'was on record by {record.ended}' if record.ended else 'is on record'}."
 
 
 def _open_questions(chapter: Chapter) -> Iterator[str]:
-    if drifting := [str(scope) for scope, found in chapter.final.items() if found.drift_since]:
+    if drifting := [str(drift.alert.key.scope) for drift in chapter.drifts if not drift.alert.closed]:
         yield (
             f"On {chapter.site.last} drift was still open in {listed(drifting)}. Decide whether the model stays in use "
             "there, and whether to correct the cause or to accept the new images as normal by recalibrating."
         )
-    if any(notice.level == "critical" for notice in chapter.final_site.warnings):
+    if any(alert.severity == "critical" and not alert.closed for alert, _ in chapter.other_alerts):
         yield "The model was not working on the last day. Decide how its readers work without it."
-    if blind := [s.name for s, found in chapter.final.items() if not s.is_whole_site and found.mmc_plus is None]:
-        yield f"On the last day {listed(blind)} had no score, and counted only in the whole site."
+    if chapter.coverage.cut_short:
+        yield "Decide whether the model stays in use while nothing watches it."
