@@ -132,7 +132,7 @@ def test_a_site_with_fields_only_says_that_no_answer_was_seen(tmp_path):
     site = scored(tmp_path, without(make_rows(76), "pred_effusion", "label_effusion", "exam_code"), last=75)
     text = summary(site, "--to", day(75))
     assert "keep working? Unknown. The monitor saw none of the model's answers" in text
-    assert "could be compared, and not the model's answers" in text
+    assert "drift? Unknown for the model's answers. No drift was found in exam details." in text
     assert not re.search(r"Yes|\bFine\b", text)
 
 
@@ -211,6 +211,12 @@ def test_a_makers_share_less_its_other_scanners_is_not_the_hidden_count(rare_sca
     assert now["Acme 2"] == {"percent": 3, "bound": "under"}
     difference = (now["Acme"]["percent"] - now["Acme 1"]["percent"]) * found["images"] / 100
     assert not 1 <= difference <= 10
+
+
+def test_a_large_change_under_the_alarm_level_is_not_called_no_drift(rare_scanner):
+    text = summary(rare_scanner, "--to", day(90))
+    assert "But there were warnings of a large change in scanner maker and scanner model, since 2024-03" in text
+    assert not REASSURING.search(text)
 
 
 def test_a_bound_is_shaded_and_is_no_point_of_a_line(rare_scanner):

@@ -8,7 +8,12 @@ from datetime import date
 
 from mmc_exporter.detectors.answers import RESULTS_MISSING, RESULTS_STUCK
 from mmc_exporter.detectors.mmc_plus.components import component_title
-from mmc_exporter.detectors.mmc_plus.detector import POINT_OF_CARE_DRIFT, SITE_DRIFT
+from mmc_exporter.detectors.mmc_plus.detector import (
+    COMPONENT_DRIFTED,
+    COMPONENT_HAS_NO_VALUE,
+    POINT_OF_CARE_DRIFT,
+    SITE_DRIFT,
+)
 from mmc_exporter.detectors.performance.detector import PERFORMANCE_LOW
 from mmc_exporter.detectors.performance.measures import AVERAGES
 from mmc_exporter.detectors.registry import ALERT_KINDS
@@ -45,6 +50,10 @@ def _days(alerts: Sequence[Alert]) -> str:
     """When these alerts were open, from the first to the last."""
     opened, last = min(alert.opened for alert in alerts), max(alert.last_raised for alert in alerts)
     return str(Stretch(opened, last if all(alert.closed for alert in alerts) else None))
+
+
+def _alerts_of(chapter: Chapter, kind: AlertKind) -> list[Alert]:
+    return [alert for alert, _ in chapter.other_alerts if alert.key.alert == kind.name]
 
 
 def _places(alerts: Iterable[Alert]) -> str:
@@ -85,11 +94,7 @@ def _drift(chapter: Chapter) -> Iterator[str]:
     elif alerts:
         yield f"Yes, in {_places(alerts)}."
     elif not superseded:
-        compared = listed([component_title(group).lower() for group in chapter.groups] or ["the images"])
-        if "predictions" not in chapter.groups and not chapter.coverage.unwatched(SITE_DRIFT):
-            yield f"Only {compared} could be compared, and not the model's answers. No drift was found there."
-        else:
-            yield _nothing_found(chapter, [SITE_DRIFT], f"no drift was found in {compared}")
+        yield from _no_drift_alarm(chapter)
     if superseded:
         raised = listed(sorted({crossing.event.details["day"] for crossing in superseded}))
         # What became of it may be a later event, which a past period's summary leaves to the record.
@@ -102,9 +107,25 @@ def _drift(chapter: Chapter) -> Iterator[str]:
         yield f"Nothing is known of drift since {since_when}."
 
 
+def _no_drift_alarm(chapter: Chapter) -> Iterator[str]:
+    scored = [score for score in chapter.site.scores if score.mmc_plus is not None]
+    always = [group for group in chapter.groups if all(getattr(score, group) is not None for score in scored)]
+    compared = listed([component_title(group).lower() for group in always] or ["what could be compared"])
+    if changed := _alerts_of(chapter, COMPONENT_DRIFTED):
+        subjects = listed(sorted({COMPONENT_DRIFTED.subject_title(alert.key.subject) for alert in changed}))
+        yield _nothing_found(chapter, [SITE_DRIFT], "the drift score stayed under the alarm level")
+        yield f"But there were warnings of a large change in {subjects}, {_days(changed)}."
+    elif "predictions" in always or chapter.coverage.unwatched(SITE_DRIFT):
+        yield _nothing_found(chapter, [SITE_DRIFT], f"no drift was found in {compared}")
+    else:
+        yield f"Unknown for the model's answers. No drift was found in {compared}."
+
+
 def _change(chapter: Chapter) -> Iterator[str]:
     peaks = (drift.peak for drift in chapter.drifts if drift.peak)
     found = chapter.peak if chapter.peak.drift_since else max(peaks, key=lambda p: p.mmc_plus or 0, default=None)
+    if found is None and _alerts_of(chapter, COMPONENT_DRIFTED):
+        found = chapter.peak
     if found and found.moved:
         yield f"From the reference to the peak{'' if found.scope.is_whole_site else f' in {found.scope}'}:"
         yield from (f"\n• {ranked.title}: {ranked.change}" for ranked in found.moved[:3])
@@ -115,12 +136,8 @@ def _change(chapter: Chapter) -> Iterator[str]:
             yield found.origin.text
 
 
-def _accuracy_alerts(chapter: Chapter) -> list[Alert]:
-    return [alert for alert, _ in chapter.other_alerts if alert.key.alert == PERFORMANCE_LOW.name]
-
-
 def _accuracy(chapter: Chapter) -> Iterator[str]:
-    coverage, alerts = chapter.coverage, _accuracy_alerts(chapter)
+    coverage, alerts = chapter.coverage, _alerts_of(chapter, PERFORMANCE_LOW)
     if alerts:
         yield from _low_accuracy(chapter, alerts)
         if since := coverage.unknown_since(PERFORMANCE_LOW):
@@ -206,7 +223,7 @@ def _working(chapter: Chapter, verdict: Verdict) -> Iterator[str]:
 
 def _doubt(chapter: Chapter, verdict: Verdict) -> str | None:
     """Why a model that answered on every day still cannot be said to have worked."""
-    if _accuracy_alerts(chapter):
+    if _alerts_of(chapter, PERFORMANCE_LOW):
         return "Not as it should: its accuracy fell."
     if chapter.drifts or chapter.record.superseded_alarms:
         return "That is in doubt, because of the drift."
@@ -231,6 +248,9 @@ def _blind_spots(chapter: Chapter, verdict: Verdict) -> Iterator[str]:
     for kind in ALERT_KINDS.values():
         if kind.question and (ended := [run for run in chapter.coverage.unwatched(kind) if run.last]):
             items.append(f"It could not be said whether {kind.question} {_stretches(ended)}.")
+    for alert in _alerts_of(chapter, COMPONENT_HAS_NO_VALUE):
+        if alert.key.scope.is_whole_site:
+            items.append(f"{component_title(alert.key.subject)} could not be compared {_days([alert])}.")
     if places := _unwatched_places(chapter, POINT_OF_CARE_DRIFT):
         items.append(f"There was no drift score of their own for {places}.")
     yield "\n".join(f"• {item}" if len(items) > 1 else item for item in items)
