@@ -2,6 +2,7 @@
 
 import html
 import json
+import math
 import re
 import shutil
 import zlib
@@ -91,6 +92,7 @@ def test_a_room_that_fails_is_not_hidden_by_the_whole_site(failing_room):
     assert f"drift? Yes, in {LONG_ROOM} (since 2024-0" in text
     assert f"Accuracy was clearly low in {LONG_ROOM} (since 2024-0" in text
     assert "keep working? Not as it should: its accuracy fell." in text
+    assert f"The drift score of {LONG_ROOM}" in text
     assert "No drift" not in text
 
 
@@ -105,10 +107,11 @@ def test_accuracy_is_given_by_point_of_care(failing_room):
 @pytest.mark.parametrize("days", [20, 140])
 def test_a_feed_that_stopped_reassures_of_nothing(healthy, days):
     page = report(healthy, "--to", day(LAST + days))
-    text = summary(healthy, "--to", day(LAST + days))
+    text = text_of(page)
     assert not REASSURING.search(text)
     for question in ("drift?", "suffer?", "keep working?"):
         assert f"{question} Unknown since {day(LAST + 1)}." in text
+    assert f"The last image was on {day(LAST)}" in text
     assert "badge ok" not in page
 
 
@@ -143,11 +146,10 @@ def test_a_past_periods_summary_leaves_out_what_came_later(failing_room, tmp_pat
     decision = ("--by", "Dr Lee", "--reason", "new ward", "--point-of-care", LONG_ROOM)
     site.command("calibrate", "--from", day(40), "--to", day(LAST), "--effective", day(100), *decision)
     assert summary(site, "--to", day(95)).partition("mmc-exporter")[2] == before
-    assert "After the period" in (whole := text_of(report(site, "--to", day(95))))
-    assert "withdrawn from use" in whole
+    assert re.search("After the period.*withdrawn from use", text_of((tmp_path / "report.html").read_text()))
     assert re.search("Dr Lee recalibrated.*withdrawn from use", summary(site))
 
-    site.command("calibrate", "--from", day(40), "--to", day(LAST), "--effective", day(60), *decision[:4])
+    site.command("calibrate", "--from", day(40), "--to", day(LAST), "--effective", day(80), *decision)
     backdated = summary(site, "--to", day(95))
     assert "An alarm was raised on 2024-0" in backdated
     assert not re.search("Dr Lee|superseded|No drift|working\\? Yes", backdated)
@@ -238,26 +240,22 @@ def test_window_sizes_do_not_give_a_hidden_room_away(rare_scanner):
     assert {size("Annex", last - 1) - size("Annex", last) for last in range(70, 75)} == {0, 20}
 
 
+def printed_scale(pdf):
+    """The points to a CSS pixel on the first page. A browser prints at 0.75, unless something is too wide."""
+    streams = re.findall(rb"/FlateDecode\s*/Length \d+>> stream\n(.*?)\nendstream", pdf, re.DOTALL)
+    first_page = next(content for content in map(zlib.decompress, streams) if b"\nBT\n" in content)
+    return math.prod(map(float, re.findall(rb"([\d.]+) 0 0 \S+ \S+ \S+ cm", first_page)[:2]))
+
+
 def test_it_fits_a_phone_and_a_long_link_does_not_shrink_the_printed_pages(failing_room, tmp_path):
     site = copied(failing_room, tmp_path)
-
-    def printed(page):
-        """The scale at which the PDF sets its first page."""
-        report(site)
-        page.goto((tmp_path / "report.html").as_uri())
-        pdf = page.pdf(format="A4")
-        first_page = zlib.decompress(re.search(rb"stream\n(.*?)\nendstream", pdf, re.DOTALL)[1])
-        return re.findall(rb"([\d.]+) 0 0 [\d.]+ [-\d.]+ [-\d.]+ cm", first_page)[:2]
-
+    site.command("audit", "note", "--by", "Committee", "--text", f"See {LONG_LINK}")
+    decision = ("--by", "Dr Lee", "--reason", LONG_LINK, "--point-of-care", LONG_ROOM)
+    site.command("calibrate", "--from", day(40), "--to", day(LAST), "--effective", day(LAST), *decision)
+    report(site)
     with browser_page(width=375) as page:
-        scale = printed(page)
-        site.command("audit", "note", "--by", "Committee", "--text", f"See {LONG_LINK}")
-        decision = ("--by", "Dr Lee", "--reason", LONG_LINK, "--point-of-care", LONG_ROOM)
-        site.command("calibrate", "--from", day(40), "--to", day(LAST), "--effective", day(LAST), *decision)
-        assert printed(page) == scale
+        page.goto((tmp_path / "report.html").as_uri())
         assert not overflows(page)
         assert page.evaluate("document.querySelector('.overview').getBoundingClientRect().bottom") < 667
-        page.emulate_media(media="print")
-        page.set_viewport_size({"width": 688, "height": 1000})  # A4, less its margins
-        assert not overflows(page)
+        assert printed_scale(page.pdf(format="A4")) == pytest.approx(0.75, abs=0.005)
     assert page.errors == []

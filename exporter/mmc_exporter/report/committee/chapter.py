@@ -17,7 +17,7 @@ from mmc_exporter.errors import ExporterError
 from mmc_exporter.explain.explanation import Explanation, explain, from_scores
 from mmc_exporter.explain.notices import Notice, alert_notice, worst_first
 from mmc_exporter.explain.statistics.subgroups import Estimate, by_subgroup
-from mmc_exporter.explain.timeline import Mark, Timeline, timelines
+from mmc_exporter.explain.timeline import Mark, Timeline, carried_on, timelines
 from mmc_exporter.explain.verdict import is_stale
 from mmc_exporter.report.charts import Chart, Line, drift_chart, group_charts, over_time
 from mmc_exporter.report.committee import accuracy, mmd_series, population
@@ -69,6 +69,7 @@ class Chapter:
     coverage: Coverage
     site: Timeline
     chart: Chart
+    summary_charts: Mapping[Scope, Chart]  # of the whole site, and of each point of care that drifted
     groups: Mapping[Group, Chart]
     points_of_care: Mapping[Scope, tuple[Timeline, Chart]]
     final: Mapping[Scope, Explanation]  # each scope on the last day
@@ -121,12 +122,19 @@ def read_chapter(connection: Connection, period: Selection, due: date, *, failin
     used = {calibrations.by_id(history, number).decision_id for number in numbers}
     performance = list(scores.load_performance(connection, scored))
     record = read_record(connection, period, lines, episodes, latest.zone)
-    cut_short = failing or is_stale(site.last, due)
+    stale = is_stale(site.last, due)
+    # Years without scores would otherwise squeeze the scores into a corner.
+    drawn = carried_on(connection, lines, min(due, site.last + 2 * (site.last - site.first))) if stale else lines
     return Chapter(
         model=model,
-        coverage=coverage_of(evaluations.load(connection, scored), site.days, cut_short=cut_short),
+        coverage=coverage_of(evaluations.load(connection, scored), site.days, cut_short=stale or failing),
         site=site,
-        chart=drift_chart(replace(site, marks=_marks_of_the_time(site, history, record))),
+        chart=drift_chart(site),
+        summary_charts={
+            scope: drift_chart(replace(line, marks=_marks_of_the_time(line, history, record)))
+            for scope, line in drawn.items()
+            if scope.is_whole_site or any(alert.key.scope == scope for alert in drifts)
+        },
         groups=group_charts(site, GROUPS),
         points_of_care={
             s: (line, drift_chart(line, include=[top])) for s, line in lines.items() if not s.is_whole_site
@@ -147,11 +155,11 @@ def read_chapter(connection: Connection, period: Selection, due: date, *, failin
     )
 
 
-def _marks_of_the_time(site: Timeline, history: Sequence[Calibration], record: Record) -> list[Mark]:
+def _marks_of_the_time(line: Timeline, history: Sequence[Calibration], record: Record) -> list[Mark]:
     """The summary's marks. A calibration that was made after the period, and backdated, is only pointed to."""
     backdated = {c.effective_from for c in history if record.is_later(c.recorded_at) and not c.settings.refit_of}
     pointer = "the scores have another reference from here on: see the record"
-    return [replace(m, text=pointer) if m.sign == "R" and m.day in backdated else m for m in site.marks]
+    return [replace(m, text=pointer) if m.sign == "R" and m.day in backdated else m for m in line.marks]
 
 
 def _image_parts(

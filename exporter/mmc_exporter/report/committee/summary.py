@@ -213,9 +213,10 @@ def _working(chapter: Chapter, verdict: Verdict) -> Iterator[str]:
     elif not chapter.coverage.ever_watched(RESULTS_MISSING):
         yield "Unknown. The monitor saw none of the model's answers, or too few."
     else:
-        doubt = _doubt(chapter, verdict)
-        if not chapter.coverage.unwatched(*kinds):
-            yield doubt or "Yes."
+        if _alerts_of(chapter, PERFORMANCE_LOW):
+            yield "Not as it should: its accuracy fell."
+        elif not chapter.coverage.unwatched(*kinds):
+            yield _doubt(chapter, verdict) or "Yes."
         yield _nothing_found(chapter, kinds, "it gave answers, and was not stuck on one")
     if changes := [str(mark.day) for mark in chapter.site.marks if mark.sign == "V"]:
         yield f"Its version changed on {listed(changes)}."
@@ -223,8 +224,6 @@ def _working(chapter: Chapter, verdict: Verdict) -> Iterator[str]:
 
 def _doubt(chapter: Chapter, verdict: Verdict) -> str | None:
     """Why a model that answered on every day still cannot be said to have worked."""
-    if _alerts_of(chapter, PERFORMANCE_LOW):
-        return "Not as it should: its accuracy fell."
     if chapter.drifts or chapter.record.superseded_alarms:
         return "That is in doubt, because of the drift."
     if chapter.coverage.unwatched(PERFORMANCE_LOW) or _only_the_reference_has_labels(chapter):
