@@ -2,7 +2,6 @@
 
 import html
 import json
-import math
 import re
 import shutil
 import zlib
@@ -244,7 +243,8 @@ def printed_scale(pdf):
     """The points to a CSS pixel on the first page. A browser prints at 0.75, unless something is too wide."""
     streams = re.findall(rb"/FlateDecode\s*/Length \d+>> stream\n(.*?)\nendstream", pdf, re.DOTALL)
     first_page = next(content for content in map(zlib.decompress, streams) if b"\nBT\n" in content)
-    return math.prod(map(float, re.findall(rb"([\d.]+) 0 0 \S+ \S+ \S+ cm", first_page)[:2]))
+    scales = re.findall(rb"([\d.]+) 0 0 \S+ \S+ \S+ cm", first_page.partition(b" 30 Tf")[0])
+    return float(scales[0]) * float(scales[-1])  # the page's, and that of the title, whose font is 30 px
 
 
 def test_it_fits_a_phone_and_a_long_link_does_not_shrink_the_printed_pages(failing_room, tmp_path):
