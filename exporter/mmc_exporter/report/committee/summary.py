@@ -6,7 +6,7 @@ An answer reassures only for the days on which the stored signals were clear, an
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 
-from mmc_exporter.detectors.answers import RESULTS_MISSING, RESULTS_STUCK
+from mmc_exporter.detectors.answers import RESULTS_MISSING
 from mmc_exporter.detectors.mmc_plus.components import component_title
 from mmc_exporter.detectors.mmc_plus.detector import (
     COMPONENT_DRIFTED,
@@ -17,6 +17,7 @@ from mmc_exporter.detectors.mmc_plus.detector import (
 from mmc_exporter.detectors.performance.detector import PERFORMANCE_LOW
 from mmc_exporter.detectors.performance.measures import AVERAGES
 from mmc_exporter.detectors.registry import ALERT_KINDS
+from mmc_exporter.detectors.stuck import RESULTS_STUCK
 from mmc_exporter.domain.alerts import Alert
 from mmc_exporter.domain.signals import AlertKind
 from mmc_exporter.domain.verdict import Verdict, VerdictLevel
