@@ -59,7 +59,7 @@ def bytes_on_disk(site):
         return b"".join(path.read_bytes() for path in site.folder.glob("mmc.db*"))
     query(site, "CHECKPOINT")
     files = "SELECT 'base/' || oid || '/' || pg_ls_dir('base/' || oid) FROM pg_database WHERE datname = %s"
-    read = f"SELECT pg_read_binary_file(path) FROM ({files}) AS files (path) WHERE path !~ '/2619'"
+    read = f"SELECT pg_read_binary_file(path) FROM ({files}) AS files (path)"
     return b"".join(content for (content,) in execute(site.url, read, [make_url(site.url).database]))
 
 

@@ -204,13 +204,18 @@ class Store:
 
     def _erase_old_values(self, tables: list[str]) -> None:
         """Rebuild these tables, since a database keeps overwritten rows in its free space and its statistics."""
-        with self._transaction() as connection:
-            if self.url.is_sqlite:
-                connection.exec_driver_sql("VACUUM")
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
-            else:
-                connection.execution_options(isolation_level="AUTOCOMMIT")
-                connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {', '.join(tables)}")
+        if self.url.is_sqlite:
+            statements = ["VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"]
+        else:
+            statements = [f"VACUUM (FULL, ANALYZE) {', '.join(tables)}", "VACUUM FULL pg_catalog.pg_statistic"]
+        try:
+            with self._transaction() as connection:
+                if not self.url.is_sqlite:
+                    connection.execution_options(isolation_level="AUTOCOMMIT")
+                for statement in statements:
+                    connection.exec_driver_sql(statement)
+        except StoreError as error:
+            log.warning("%s Its files may still hold exact ages, until you run: %s", error, "; ".join(statements))
 
 
 def _stored_format(connection: Connection) -> str | None:
