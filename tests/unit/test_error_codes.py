@@ -28,6 +28,7 @@ NUMBERS = {
     "skewed": lambda random: random.lognormal(7.5, 1, COUNT).round(),
     "very skewed": lambda random: random.lognormal(0, 2, COUNT),
     "tied": lambda random: random.choice([1.0, 100, 160, 200, 250, 630], COUNT, p=[0.02, 0.3, 0.3, 0.2, 0.17, 0.01]),
+    "few doses": lambda random: random.choice([1000.0, 2000, 4000, 8000, 16000], COUNT),
     "constant": lambda random: np.full(COUNT, 120.0),
     "spacing": lambda random: random.choice([0.139, 0.143, 0.168], COUNT),
     "two vendors": lambda random: np.where(random.random(COUNT) < 0.03, 512, random.normal(3000, 30, COUNT).round()),
@@ -41,6 +42,7 @@ PLANTED = [
     *(("millimetres", [-1]), ("millimetres", [999.9, 500]), ("percent", [-1, 255]), ("mostly no nodule", [-1, 999])),
     *(("exposure", codes) for codes in ([-1], [0], [9999], [99999999], [65535, 50000], [-999, 123456, 1e6])),
     *(("skewed", [-1, 99999999]), ("skewed", [9999]), ("very skewed", [-9, 999999]), ("tied", [-1, 9999])),
+    ("few doses", [9999, 1e6]),
     *(("constant", [999]), ("constant", [-1]), ("spacing", [99, -1]), ("mostly zero", [-1, 99999]), ("angle", [-999])),
 ]
 

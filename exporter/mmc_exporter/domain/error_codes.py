@@ -26,7 +26,7 @@ _WELL_KNOWN = [
     *(float(np.float32("9" * length)) for length in _LENGTHS),  # an output has too few digits to hold 99999999
 ]
 # These could be measurements, so they count only far from the usual values.
-_SUSPECT = [9, 9.9, 9.99, 9.999, 99, 99.9, 99.99, 99.999, 255, 32767, 65535, 2**31 - 1, 2**32 - 1]
+_SUSPECT = [9, 9.9, 9.99, 9.999, 99, 99.9, 99.99, 99.999, 255, 32767, 65535, 1e6, 1e7, 2**31 - 1, 2**32 - 1]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -103,7 +103,10 @@ def _unbounded(given: Floats, *, is_output: bool) -> UsualValues:
     low, high = _real_range(levels, typed, core, whole)
 
     reach, margin = _reach(low, high, whole), ROUNDING * (high - low)
-    listed = {*levels[repeated & ((levels < low) | (levels > high))].tolist(), *_nines_within(given, core, high)}
+    listed = {
+        *levels[repeated & ((levels < low) | (levels > high))].tolist(),
+        *_nines_within(given, float(core.max()), high, fine),
+    }
     real = given[(given >= low) & (given <= high) & ~np.isin(given, list(listed))]
     return UsualValues(
         low=max(low - margin, _NEGATIVE) if signless else low - margin,
@@ -151,12 +154,13 @@ def _real_range(levels: Floats, typed: NDArray[np.bool_], core: Floats, whole: b
     return (min(low, *passed), max(high, *passed)) if len(passed) >= 3 * MANY_VALUES else (low, high)
 
 
-def _nines_within(values: Floats, core: Floats, high: float) -> list[float]:
-    """Those of 999, 9999 and so on that a long tail reaches past, and that are no ordinary values of it."""
+def _nines_within(values: Floats, tail_from: float, high: float, fine: bool) -> list[float]:
+    """Those of 999, 9999 and so on that the real range reaches past, and that are no ordinary values of it."""
     found = []
     for nines in (10.0**length - 1 for length in range(3, 10) if 10**length - 1 <= high):
         count, beside = (values == nines).sum(), (np.abs(values - nines) <= 5).sum() - (values == nines).sum()
-        if count >= max(5, beside) or (count == 0 and nines >= max(9999, core.max())):
+        by_chance = fine and (0 < count <= 1 + beside or nines < tail_from)
+        if count >= max(5, beside) or (nines >= 9999 and not by_chance):
             found.append(nines)
     return found
 

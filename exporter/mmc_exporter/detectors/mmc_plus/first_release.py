@@ -48,12 +48,14 @@ def _verbatim(component: Component) -> Component:
 
 
 def _outputs_differ(scopes: Mapping[Scope, ScopeCalibration], images: Images) -> bool:
-    return any(
-        not np.array_equal(*(column(c, images.of_scope(scope)).values for c in (component, _verbatim(component))))
-        for scope, calibration in scopes.items()
-        for component in (usual.component for usual in calibration.components)
-        if component.group == "predictions"
-    )
+    for scope, calibration in scopes.items():
+        for outputs in (usual.component for usual in calibration.components if usual.component.group == "predictions"):
+            now, then = (
+                column(component, images.of_scope(scope)).values for component in (outputs, _verbatim(outputs))
+            )
+            if not np.array_equal(now, then):
+                return True
+    return False
 
 
 def _alike(frozen: Component, fitted: Component | str) -> bool:
