@@ -1,5 +1,6 @@
 """MMC+ when outputs have error codes, gaps or different units, and when a number has placeholders."""
 
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.special import expit
 
 from benchmarks.storeless import run_here
 from mmc_exporter.detectors.mmc_plus.calibration import Method
+from mmc_exporter.detectors.mmc_plus.first_release import fits_differently, reads_differently
 from mmc_exporter.detectors.mmc_plus.score import ScopeWindows, score_windows
 from mmc_exporter.detectors.reference import calibrate_reference
 from mmc_exporter.domain.scope import WHOLE_SITE
@@ -135,3 +137,13 @@ def test_placeholders_leave_a_constant_number_constant():
 def test_a_few_values_in_another_unit_in_the_reference_do_not_blind_the_field():
     site = Site(exposure=np.where(CHANCE[0] < 0.03, EXPOSURE * 1000 + 7, EXPOSURE))
     assert site.components(exposure=2 * EXPOSURE)["exposure"].drifted
+
+
+def test_an_old_calibration_is_outdated_only_by_what_is_now_fitted_or_read_otherwise(clean):
+    assert not fits_differently(clean.reference)
+    assert not reads_differently(clean.reference, images({"a": expit(A + 2), "b": expit(B)}, days=DAYS))
+    for odd in (-999, np.nan, 4321.7):
+        assert reads_differently(clean.reference, images({"a": np.r_[odd, expit(A[1:])], "b": expit(B)}, days=DAYS))
+    ages = Site(age=EXPOSURE / 47).reference
+    rounded = replace(ages.images, numbers={"age": np.floor(ages.images.numbers["age"])})
+    assert (fits_differently(ages), fits_differently(replace(ages, images=rounded))) == (False, True)

@@ -149,7 +149,7 @@ def explain(connection: Connection, status: DayStatus, score: Score, as_of: date
         )
     else:
         stored = windows.load(connection, score.model, found.window_from, score.day, score.computed_at)
-        window = stored.images.of_scope(score.scope)
+        window = calibrations.screened(connection, calibration, stored.images).of_scope(score.scope)
         reference = calibrations.reference_images(connection, calibration).of_scope(score.scope)
         compared = reference.take(~np.isin(reference.keys, window.keys)), window
         found = from_scores(status, score, compared)
