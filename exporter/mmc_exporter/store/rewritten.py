@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date, datetime
 from hashlib import sha256
+from typing import Any
 
 from sqlalchemy import Connection, select
 
@@ -41,7 +42,7 @@ def image_seals(connection: Connection, model: str, moment: datetime) -> dict[st
     images = schema.images
     columns = images.c["day", "superseded_at", "image_id", "acquired_at", "content", "labels", "embedding", "digest"]
     query = select(*columns).where(images.c.model == model, images.c.recorded_at <= moment).order_by(images.c.id)
-    days = defaultdict(sha256)
+    days: defaultdict[date, Any] = defaultdict(sha256)
     for day, superseded_at, *values in connection.execute(query.execution_options(yield_per=2000)):
         days[day].update(canonical([superseded_at is not None and superseded_at <= moment, *values]).encode())
     return {str(day): digest.hexdigest() for day, digest in days.items()}
