@@ -63,8 +63,9 @@ def _note(
 ) -> Evidence:
     """Add what shows a raised signal today. More than the reference had is never asked for later."""
     key = signal.key
-    rooms = {s.name: signals.get(key._replace(scope=s)) for s in day.scopes if key.scope.is_whole_site and s.name}
-    states = {name: own.state for name, own in rooms.items() if own}
+    there = ALERT_KINDS[key.alert].name_in_point_of_care or key.alert
+    rooms = (AlertKey(there, scope, key.subject) for scope in day.scopes[1:] if key.scope.is_whole_site)
+    states = {room.scope.name: signals[room].state for room in rooms if room in signals}
     candidates = known["sound"] if known else [name for name, state in states.items() if state is SignalState.CLEAR]
     sound = sorted(name for name in candidates if states.get(name) is not SignalState.RAISED)
 

@@ -93,6 +93,7 @@ class AlertKind:
     subject_title: Callable[[str], str] = str
     subject_labels: Callable[[str], Mapping[str, str]] = _subject_label  # the subject as labels of a metric
     superseded_by: tuple["AlertKind", ...] = ()  # while one of these is open in its scope, this one is not
+    name_in_point_of_care: str = ""  # if the same alert has another name there
     about_absence: bool = False  # it says that data is lacking, so it needs no full window to be clear
     restarts_on_recalibration: bool = False  # it begins a new episode, even if it is still raised
 

@@ -33,9 +33,10 @@ SITE_DRIFT = AlertKind(
     advice="Tell the model's clinical owner: its answers may be less reliable until this is understood.",
     question="the images have drifted",
     json_name="drift",
+    name_in_point_of_care="MMCPointOfCareDrift",
     restarts_on_recalibration=True,
 )
-POINT_OF_CARE_DRIFT = replace(SITE_DRIFT, name="MMCPointOfCareDrift", question="")
+POINT_OF_CARE_DRIFT = replace(SITE_DRIFT, name=SITE_DRIFT.name_in_point_of_care, question="")
 DRIFT_ALERTS = (SITE_DRIFT.name, POINT_OF_CARE_DRIFT.name)
 OUTLOOK_HIGH = AlertKind(
     name="MMCOutlookHigh",
