@@ -38,16 +38,17 @@ class Intake:
         if not len(self.days):
             return 0
         first = max(self.newest - RECENT_DAYS + 1, int(self.days[0]))
-        return int((self.days >= first).sum()) / (self.newest - first + 1)
+        return (len(self.days) - int(np.searchsorted(self.days, first))) / (self.newest - first + 1)
 
     def problem(self, first: date, last: date, window_days: int) -> str | None:
         """Why this reference would have too few images. Days to come are given the recent volume."""
-        start, days = first.toordinal(), self.days
+        start = first.toordinal()
         # A longer future shows nothing more.
         end = min(last.toordinal(), max(start, self.newest) + WINDOWS_IN_A_REFERENCE * YEAR_DAYS)
+        days = self.days[slice(*np.searchsorted(self.days, [start, end + 1]))]
         if rate := self.daily_volume:
             days = np.concatenate([days, np.arange(max(start, self.newest + 1), end + 1, 1 / rate).astype(np.int64)])
-        return volume_problem(days[(days >= start) & (days <= end)], start, end, window_days)
+        return volume_problem(days[days <= end], start, end, window_days)
 
     def is_needlessly_late(self, first: date, last: date, window_days: int) -> bool:
         """Whether this reference ends over a year after one that would do, as with a mistyped year."""
@@ -66,9 +67,10 @@ class Intake:
         if window is None:
             return None
         length = max(WINDOWS_IN_A_REFERENCE * window, window + MIN_WINDOWS)
-        for first in range(max(int(days[0]), not_before.toordinal() if not_before else 0), newest - length + 2):
-            inside = days[(days >= first) & (days < first + length)]
-            if len(inside) and inside[0] == first and not volume_problem(inside, first, first + length - 1, window):
-                return Suggestion(window, date.fromordinal(first), date.fromordinal(first + length - 1))
-        first = max(int(days[0]), newest - min(length, RECENT_DAYS) + 1)
-        return Suggestion(window, date.fromordinal(first), date.fromordinal(first + length - 1))
+        recent = max(int(days[0]), newest - min(length, RECENT_DAYS) + 1)
+        start = not_before.toordinal() if not_before else 0
+        for first in [*np.unique(days[(days >= start) & (days < recent)]).tolist(), recent]:
+            found = Suggestion(window, date.fromordinal(first), date.fromordinal(first + length - 1))
+            if not self.problem(found.first, found.last, window):
+                break
+        return found

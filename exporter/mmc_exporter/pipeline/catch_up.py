@@ -11,7 +11,7 @@ from typing import Any
 from mmc_exporter import __version__
 from mmc_exporter.config import Config
 from mmc_exporter.domain.days import DAY, last_ended_day, window_start
-from mmc_exporter.errors import SourceDownError, describe
+from mmc_exporter.errors import ExporterError, SourceDownError, describe
 from mmc_exporter.pipeline.clock import check_clock
 from mmc_exporter.pipeline.freezing import freeze_first, require_volume
 from mmc_exporter.pipeline.frozen_settings import raise_if_edited
@@ -118,7 +118,11 @@ class _Pass:
                 self._keep_collecting(found)
                 return
             with self._timed("calibrate"):
-                freeze_first(job, found.encoder_id)
+                try:
+                    freeze_first(job, found.encoder_id)
+                except ExporterError:
+                    self._keep_collecting(found)  # its alert says which reference would work
+                    raise
 
         assert found.due is not None
         with self._timed("score"):
@@ -139,15 +143,16 @@ class _Pass:
     def _keep_collecting(self, found: Ingested) -> None:
         job, period = self.job, self.job.model.reference
         ended = last_ended_day(job.now, job.config.timezone, job.model.result_delay_hours)
+        ended = min(ended, self.options.until or ended)
         with job.store.write() as connection:
             last = found.due or ended
             window = windows.load(connection, job.name, window_start(last, job.model.window_days), last)
             models.update(connection, job.name, collected_images=len(window.images))
-            if min(ended, self.options.until or ended) >= period.last and (found.due or date.min) < period.first:
+            if ended >= period.last and (found.due or date.min) < period.first:
                 # The reference is over and holds nothing, which no waiting will mend.
                 require_volume(job, window.images.take(slice(0)), period.first, period.last)
         if found.due:
-            score_through(job, found.due)
+            score_through(job, found.due, ended)
         self.summary = f"collecting the reference: it will be calibrated once {period.last} is due"
 
     @contextmanager

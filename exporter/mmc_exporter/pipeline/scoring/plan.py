@@ -43,7 +43,7 @@ class PlannedDays:
 
 
 class Planner:
-    def __init__(self, job: Job, ended: date = date.min) -> None:
+    def __init__(self, job: Job, ended: date) -> None:
         """`ended` is the last day that the source should hold by now."""
         self._job, self._ended = job, ended
         with job.store.read() as connection:

@@ -25,9 +25,12 @@ class Scored:
     rescored: list[date] = field(default_factory=list)  # those of them that had one before
 
 
-def score_through(job: Job, last: date) -> Scored:
-    """Evaluate every day up to `last` whose inputs may have changed. Without a calibration, there are no scores yet."""
-    planner, scored = Planner(job), Scored()
+def score_through(job: Job, last: date, ended: date | None = None) -> Scored:
+    """Evaluate every day up to `last` whose inputs may have changed.
+
+    Without a calibration there are no scores yet, and `ended` is the last day that the source should hold by now.
+    """
+    planner, scored = Planner(job, ended or last), Scored()
     monitors = _Monitors(job, planner.state)
     runs = planner.runs_of_days(last)
     failures: dict[tuple[str, str], date] = {}

@@ -7,10 +7,9 @@ from datetime import date, datetime
 from itertools import compress
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mmc_exporter.config import ModelConfig
-from mmc_exporter.detectors.mmc_plus.calibration import MIN_WINDOW_IMAGES, MIN_WINDOWS, volume_problem
+from mmc_exporter.detectors.reference_advice import RECENT_DAYS, Intake
 from mmc_exporter.domain.batch import Batch
 from mmc_exporter.domain.columns import IMAGE_PATH, LABEL_PREFIX, POINT_OF_CARE, PREDICTION_PREFIX
 from mmc_exporter.domain.days import DAY
@@ -20,11 +19,7 @@ from mmc_exporter.inputs.tables import Source
 from mmc_exporter.progress import progress
 from mmc_exporter.report.check.numbers import Numbers
 
-RECENT_DAYS = 90
 LONGEST_HISTORY_DAYS = 3 * 366
-WINDOW_CHOICES = (30, 45, 60, 90, 120, 180, 270, 365)
-WINDOW_MARGIN = 1.25  # so that a quiet month still has a score
-WINDOWS_IN_A_REFERENCE = 3
 SETTLED_SHARE = 0.9
 SAMPLE_FILES = 20
 
@@ -60,15 +55,9 @@ class Survey:
     def scopes(self) -> list[Scope]:
         return sorted({WHOLE_SITE, *(scope for scope, days in self.volume.items() if days.total() >= MIN_SHOWN_IMAGES)})
 
-    def days(self, scope: Scope) -> NDArray[np.int64]:
-        return np.array(sorted(day.toordinal() for day in self.volume[scope].elements()), np.int64)
-
-    def daily_volume(self, scope: Scope) -> float:
-        """A scope's mean number of images a day, over the recent days or since it opened."""
-        if self.newest is None or not self.volume[scope]:
-            return 0
-        first = max(self.newest - (RECENT_DAYS - 1) * DAY, min(self.volume[scope]))
-        return sum(n for day, n in self.volume[scope].items() if day >= first) / ((self.newest - first).days + 1)
+    def intake(self, scope: Scope) -> Intake:
+        days = np.array(sorted(day.toordinal() for day in self.volume[scope].elements()), np.int64)
+        return Intake(days, (self.newest or date.min).toordinal())
 
     def _count(self, batch: Batch) -> None:
         first_rows = {image_id: row for row, image_id in reversed(list(enumerate(batch.image_ids)))}
@@ -102,40 +91,8 @@ def take_survey(source: Source, model: ModelConfig, now: datetime) -> Survey:
 
 
 def reference_problem(survey: Survey, model: ModelConfig, scope: Scope) -> str | None:
-    """Why the configured reference would not calibrate this scope. Days to come are given the recent volume."""
-    first, last = model.reference.first.toordinal(), model.reference.last.toordinal()
-    days = survey.days(scope)
-    if survey.newest and survey.newest.toordinal() < last and (rate := survey.daily_volume(scope)):
-        coming = np.arange(survey.newest.toordinal() + 1, last + 1, 1 / rate).astype(np.int64)
-        days = np.concatenate([days, coming])
-    return volume_problem(days[(days >= first) & (days <= last)], first, last, model.window_days)
-
-
-@dataclass(frozen=True)
-class Suggestion:
-    window_days: int
-    first: date
-    last: date
-
-
-def suggest(survey: Survey, scope: Scope, window_days: int, not_before: date | None) -> Suggestion | None:
-    """Suggest a window and a reference that would calibrate a scope, or None if it has too few images.
-
-    They are the shortest window, from the configured one up, that it fills, and its earliest long enough reference.
-    """
-    rate, days = survey.daily_volume(scope), survey.days(scope)
-    choices = (window_days, *(choice for choice in WINDOW_CHOICES if choice > window_days))
-    window = next((days for days in choices if rate * days >= WINDOW_MARGIN * MIN_WINDOW_IMAGES), None)
-    if window is None or survey.newest is None:
-        return None
-    length, newest = max(WINDOWS_IN_A_REFERENCE * window, window + MIN_WINDOWS), survey.newest.toordinal()
-    start = max(int(days[0]), not_before.toordinal() if not_before else 0)
-    for first in range(start, newest - length + 2):
-        inside = days[(days >= first) & (days < first + length)]
-        if len(inside) and inside[0] == first and not volume_problem(inside, first, first + length - 1, window):
-            return Suggestion(window, date.fromordinal(first), date.fromordinal(first + length - 1))
-    first = max(int(days[0]), newest - min(length, RECENT_DAYS) + 1)
-    return Suggestion(window, date.fromordinal(first), date.fromordinal(first + length - 1))
+    """Why the configured reference would not calibrate this scope."""
+    return survey.intake(scope).problem(model.reference.first, model.reference.last, model.window_days)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from mmc_exporter.errors import ExporterError
 from mmc_exporter.inputs.tables import Layout, open_source
 from mmc_exporter.pipeline.frozen_settings import raise_if_edited
 from mmc_exporter.report.check.numbers import number_lines
-from mmc_exporter.report.check.survey import Survey, arrival, reference_problem, suggest, take_survey
+from mmc_exporter.report.check.survey import Survey, arrival, reference_problem, take_survey
 from mmc_exporter.store import Store, calibrations
 
 
@@ -117,14 +117,18 @@ def _scope_lines(survey: Survey, model: ModelConfig) -> Iterator[str]:
     yield f"\n  Reference {period.first} to {period.last}, with windows of {model.window_days} days"
     for scope in survey.scopes():
         images = sum(count for day, count in survey.volume[scope].items() if period.first <= day <= period.last)
-        lead = f"    {scope.title}: {images:,} images, and lately {survey.daily_volume(scope):.1f} a day;"
+        intake = survey.intake(scope)
+        lead = f"    {scope.title}: {images:,} images, and lately {intake.daily_volume:.1f} a day;"
         problem = reference_problem(survey, model, scope)
         if problem is None:
             waiting = survey.newest is None or survey.newest < period.last
             yield f"{lead} can be calibrated{f' once {period.last} is due' if waiting else ''}."
+            is_late = survey.newest and intake.is_needlessly_late(period.first, period.last, model.window_days)
+            if scope.is_whole_site and is_late and (sooner := intake.suggest(model.window_days, period.first)):
+                yield f"      Nothing is watched until then. This would do, and ends over a year sooner: {sooner}"
             continue
         yield f"{lead} cannot be calibrated: {problem}."
-        better = suggest(survey, scope, model.window_days, period.first if images else None)
+        better = intake.suggest(model.window_days, period.first if images else None)
         if better is None:
             yield "      It has too few images for any window" + (
                 "." if scope.is_whole_site else ", but counts in the whole site."
@@ -135,5 +139,4 @@ def _scope_lines(survey: Survey, model: ModelConfig) -> Iterator[str]:
             command = f"mmc-exporter calibrate --point-of-care NAME --from {better.first} --to {better.last}"
             yield f"      It can have a reference of its own{when}: {command}"
         else:
-            settings = f"`window_days: {better.window_days}`, `reference: {{from: {better.first}, to: {better.last}}}`"
-            yield f"      This would work{when}: {settings}"
+            yield f"      This would work{when}: {better}"
