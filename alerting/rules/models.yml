@@ -119,7 +119,7 @@ groups:
             Over the last week it is {{ printf "%.0f" .Value }}%{{ end }}
             {{- range query (printf "mmc:current{metric='results_missing_reference_ratio', model=%q} * 100" $labels.model) }},
             and {{ printf "%.0f" .Value }}% is usual. The latest day may be much worse.{{ end }}{{ end }}
-          action: Check that studies reach the model and that results come back. Warn the readers not to take its silence for a normal finding.
+          action: Check that studies reach the model and that results come back. Warn the readers not to take a missing result for a normal finding.
           dashboard: mmc-overview
           runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcresultsmissing'
 

@@ -83,7 +83,7 @@ tests:
             exp_annotations:
               summary: 'cxr: the model has stopped answering'
               description: Far more images than usual have no result from cxr. Over the last week it is 40%, and 2% is usual. The latest day may be much worse.
-              action: Check that studies reach the model and that results come back. Warn the readers not to take its silence for a normal finding.
+              action: Check that studies reach the model and that results come back. Warn the readers not to take a missing result for a normal finding.
               dashboard: mmc-overview
               runbook_url: /user/mmc-runbooks.html#mmcresultsmissing
 
@@ -102,7 +102,7 @@ tests:
             exp_annotations:
               summary: 'cxr: the model has stopped answering at ICU'
               description: Far more images than usual have no result from cxr. That is at ICU, so start with the route of its studies.
-              action: Check that studies reach the model and that results come back. Warn the readers not to take its silence for a normal finding.
+              action: Check that studies reach the model and that results come back. Warn the readers not to take a missing result for a normal finding.
               dashboard: mmc-overview
               runbook_url: /user/mmc-runbooks.html#mmcresultsmissing
 
