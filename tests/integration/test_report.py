@@ -162,6 +162,13 @@ def test_a_model_that_is_collecting_gets_a_short_report(tmp_path):
     assert "makes them" not in text
 
 
+def test_the_short_report_has_the_alerts_and_what_would_work(tmp_path):
+    site = SmallSite(tmp_path, make_rows(30), reference={"from": day(0), "to": "2062-03-10"}).catch_up(80)
+    alerts = summary(site).partition("Summary · m")[2]
+    assert f"its last image is of {day(29)}" in alerts
+    assert re.search(r"ends too far ahead \(on 2062-03-10, and this would work: .*2024", alerts)
+
+
 def test_a_model_whose_first_calibration_fails_gets_a_short_report_with_the_cause(tmp_path):
     site = SmallSite(tmp_path, make_rows(80, per_day=2))
     error = site.attempt(80).error
@@ -217,6 +224,7 @@ def test_a_makers_share_less_its_other_scanners_is_not_the_hidden_count(rare_sca
 def test_a_large_change_under_the_alarm_level_is_not_called_no_drift(rare_scanner):
     text = summary(rare_scanner, "--to", day(90))
     assert "But there were warnings of a large change in scanner maker and scanner model, since 2024-03" in text
+    assert f"Annex had no drift score of its own since {day(29)}." in text
     assert not REASSURING.search(text)
 
 

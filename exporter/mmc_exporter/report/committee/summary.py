@@ -153,14 +153,20 @@ def _accuracy(chapter: Chapter) -> Iterator[str]:
         yield "Unknown. No image after the reference has a label."
     else:
         yield _nothing_found(chapter, [PERFORMANCE_LOW], "no clear fall in accuracy (AUROC) was found")
+    mean = chapter.findings[0] if chapter.findings else None
+    if mean and mean.under.days and mean.over.days:
+        yield (
+            f"{finding_title(mean.name)}: AUROC averaged {mean.under.mean:.2f} while the drift score was under the "
+            f"alarm level, and {mean.over.mean:.2f} while it was over."
+        )
     if (labelled := _last_labelled(chapter)) and labelled < chapter.site.last:
         yield f"The latest image with a label is of {labelled}."
-    if not coverage.unknown_since(PERFORMANCE_LOW) and (blind := _unwatched_places(chapter, PERFORMANCE_LOW)):
+    if not coverage.unknown_since(PERFORMANCE_LOW) and (blind := _places_without_accuracy(chapter)):
         yield f"It could not be judged in {blind}."
 
 
 def _last_labelled(chapter: Chapter) -> date | None:
-    return chapter.images and chapter.images.last_labelled
+    return chapter.images.last_labelled if chapter.images else None
 
 
 def _only_the_reference_has_labels(chapter: Chapter) -> bool:
@@ -232,9 +238,9 @@ def _doubt(chapter: Chapter, verdict: Verdict) -> str | None:
     return None if verdict.level is VerdictLevel.FINE else "That is in doubt: see the verdict."
 
 
-def _unwatched_places(chapter: Chapter, kind: AlertKind) -> str:
-    """The points of care for which this kind was unknown when the period ended, each with since when."""
-    since = {scope: chapter.coverage.unknown_since(kind, scope=scope) for scope in chapter.points_of_care}
+def _places_without_accuracy(chapter: Chapter) -> str:
+    """The points of care whose accuracy was unknown when the period ended, each with since when."""
+    since = {scope: chapter.coverage.unknown_since(PERFORMANCE_LOW, scope=scope) for scope in chapter.points_of_care}
     named = [
         f"{scope} (since {day})" if day > chapter.site.first else str(scope)
         for scope, day in since.items()
@@ -251,8 +257,10 @@ def _blind_spots(chapter: Chapter, verdict: Verdict) -> Iterator[str]:
     for alert in _alerts_of(chapter, COMPONENT_HAS_NO_VALUE):
         if alert.key.scope.is_whole_site:
             items.append(f"{component_title(alert.key.subject)} could not be compared {_days([alert])}.")
-    if places := _unwatched_places(chapter, POINT_OF_CARE_DRIFT):
-        items.append(f"There was no drift score of their own for {places}.")
+    for scope in chapter.points_of_care:
+        unwatched = chapter.coverage.unwatched(POINT_OF_CARE_DRIFT, scope=scope)
+        if unscored := [run for run in unwatched if run.first <= chapter.site.last]:
+            items.append(f"{scope} had no drift score of its own {_stretches(unscored)}.")
     yield "\n".join(f"• {item}" if len(items) > 1 else item for item in items)
 
 
