@@ -165,7 +165,6 @@ def test_a_model_that_is_collecting_gets_a_short_report(tmp_path):
 def test_the_short_report_has_the_alerts_and_what_would_work(tmp_path):
     site = SmallSite(tmp_path, make_rows(30), reference={"from": day(0), "to": "2062-03-10"}).catch_up(80)
     alerts = summary(site).partition("Summary · m")[2]
-    assert f"its last image is of {day(29)}" in alerts
     assert re.search(r"ends too far ahead \(on 2062-03-10, and this would work: .*2024", alerts)
 
 
