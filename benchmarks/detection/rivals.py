@@ -13,7 +13,9 @@ import pyarrow.parquet as pq
 
 from benchmarks.detection.replay import METHOD, THRESHOLD
 from benchmarks.detection.streams import Stream
-from mmc_exporter.detectors.mmc_plus.calibration import usable_windows
+from mmc_exporter.detectors.window_sizes import (
+    usable_windows,
+)
 from mmc_exporter.domain.images import Images
 from mmc_exporter.explain.statistics import mmd
 

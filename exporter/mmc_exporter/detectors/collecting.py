@@ -11,6 +11,13 @@ from mmc_exporter.domain.days import WEEK_DAYS
 from mmc_exporter.domain.scope import WHOLE_SITE
 from mmc_exporter.domain.signals import AlertKind, Signal, SignalState
 
+NO_IMAGES, TOO_FEW_IMAGES, TOO_LATE = "no_images", "too_few_images", "too_late"
+_IN_WORDS = {
+    NO_IMAGES: "the feed of images has stopped",
+    TOO_FEW_IMAGES: "the reference will have too few images",
+    TOO_LATE: "the reference ends too far ahead",
+}
+
 REFERENCE_STALLED = AlertKind(
     name="MMCReferenceStalled",
     severity="warning",
@@ -22,12 +29,6 @@ REFERENCE_STALLED = AlertKind(
     about_absence=True,
     subject_title=lambda subject: _IN_WORDS.get(subject, subject),
 )
-NO_IMAGES, TOO_FEW_IMAGES, TOO_LATE = "no_images", "too_few_images", "too_late"
-_IN_WORDS = {
-    NO_IMAGES: "the feed of images has stopped",
-    TOO_FEW_IMAGES: "the reference will have too few images",
-    TOO_LATE: "the reference ends too far ahead",
-}
 
 DAYS_TO_JUDGE_VOLUME = 2 * WEEK_DAYS
 

@@ -5,15 +5,12 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 
 from mmc_exporter.detectors.gate.sketch import FrozenGate, freeze_gate
-from mmc_exporter.detectors.mmc_plus.calibration import (
-    UNCALIBRATED,
-    Method,
-    ScopeCalibration,
-    calibrate,
-    usable_windows,
-)
+from mmc_exporter.detectors.mmc_plus.calibration import UNCALIBRATED, Method, ScopeCalibration, calibrate
 from mmc_exporter.detectors.mmc_plus.distances import Runner
 from mmc_exporter.detectors.performance.measures import Bands, fit_bands
+from mmc_exporter.detectors.window_sizes import (
+    usable_windows,
+)
 from mmc_exporter.domain.error_codes import UsualByColumn, without_codes
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.outputs import outputs_of

@@ -121,7 +121,7 @@ class Stuck(Detector):
 
 
 def _answered(images: Images, findings: tuple[str, ...]) -> Images:
-    return images.take(~np.isnan(images.outputs(findings)).all(axis=1))
+    return images.take(np.flatnonzero(~np.isnan(images.outputs(findings)).all(axis=1)))
 
 
 def _is(answer: NDArray[np.float32], answers: NDArray[np.float32]) -> NDArray[np.bool_]:

@@ -7,8 +7,10 @@ from typing import Self
 import numpy as np
 
 from mmc_exporter.detectors.detector import Day, Detector, Step
-from mmc_exporter.detectors.mmc_plus.calibration import window_sizes
 from mmc_exporter.detectors.reference import Reference
+from mmc_exporter.detectors.window_sizes import (
+    window_sizes,
+)
 from mmc_exporter.domain.days import WEEK_DAYS
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.domain.signals import AlertKind, Signal, SignalState

@@ -7,9 +7,11 @@ from itertools import groupby
 from typing import Literal
 
 from mmc_exporter.detectors.evaluation import Evaluation
-from mmc_exporter.detectors.mmc_plus.calibration import MIN_WINDOW_IMAGES
 from mmc_exporter.detectors.mmc_plus.detector import CLOSES_UNDER, DRIFT_ALERTS, drift_kind
 from mmc_exporter.detectors.registry import ALERT_KINDS
+from mmc_exporter.detectors.window_sizes import (
+    MIN_WINDOW_IMAGES,
+)
 from mmc_exporter.domain.alerts import CLEAR_DAYS_TO_CLOSE, Alert
 from mmc_exporter.domain.outputs import Output
 from mmc_exporter.domain.scope import Scope

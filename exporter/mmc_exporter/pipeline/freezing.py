@@ -4,8 +4,10 @@ from collections.abc import Collection
 from dataclasses import replace
 from datetime import date
 
-from mmc_exporter.detectors.mmc_plus.calibration import volume_problem
 from mmc_exporter.detectors.reference import calibrate_reference
+from mmc_exporter.detectors.window_sizes import (
+    volume_problem,
+)
 from mmc_exporter.domain.columns import is_field
 from mmc_exporter.domain.days import DAY
 from mmc_exporter.domain.images import Images

@@ -6,9 +6,12 @@ from datetime import date
 from sqlalchemy import Connection
 
 from mmc_exporter.detectors.answers import RESULTS_MISSING
-from mmc_exporter.detectors.mmc_plus.calibration import ScopeCalibration, volume_problem
+from mmc_exporter.detectors.mmc_plus.calibration import ScopeCalibration
 from mmc_exporter.detectors.mmc_plus.detector import DRIFT_ALERTS
 from mmc_exporter.detectors.stuck import RESULTS_STUCK
+from mmc_exporter.detectors.window_sizes import (
+    volume_problem,
+)
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.domain.signals import SignalState

@@ -26,6 +26,11 @@ from mmc_exporter.detectors.mmc_plus.distances import (
     Runner,
 )
 from mmc_exporter.detectors.mmc_plus.gaps import blocks
+from mmc_exporter.detectors.window_sizes import (
+    usable_windows,
+    volume_problem,
+    window_sizes,
+)
 from mmc_exporter.domain.auroc import micro_auroc
 from mmc_exporter.domain.columns import POINT_OF_CARE, PREDICTION_PREFIX
 from mmc_exporter.domain.error_codes import UsualByColumn
@@ -33,8 +38,6 @@ from mmc_exporter.domain.fields import FieldKind
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import Scope
 
-MIN_WINDOW_IMAGES = 150
-MIN_WINDOWS = 30
 MAX_SAMPLE = 5000  # also the window size at which the threshold of 10 was found
 SHUFFLES = {"category": 400, "number": 400, "vector": 100}
 
@@ -109,27 +112,6 @@ class ScopeCalibration:
 
 
 UNCALIBRATED = ScopeCalibration(0, problem="the reference has too few of its images")
-
-
-def window_sizes(days: NDArray[np.int64], ends: NDArray[np.int64], length: int) -> NDArray[np.int64]:
-    """How many of the sorted `days` fall in each window."""
-    return np.searchsorted(days, ends, "right") - np.searchsorted(days, ends - length, "right")
-
-
-def usable_windows(days: NDArray[np.int64], first: int, last: int, length: int) -> NDArray[np.int64]:
-    """The last day of each full window inside a reference that has at least 150 images."""
-    ends = np.arange(first + length - 1, last + 1)
-    return ends[window_sizes(days, ends, length) >= MIN_WINDOW_IMAGES]
-
-
-def volume_problem(days: NDArray[np.int64], first: int, last: int, length: int) -> str | None:
-    """Why images on these sorted days are too few for a reference, if they are."""
-    if last - first + 1 < length + MIN_WINDOWS - 1:
-        return f"the reference has {last - first + 1} days, and needs {length + MIN_WINDOWS - 1}"
-    usable = len(usable_windows(days, first, last, length))
-    if usable < MIN_WINDOWS:
-        return f"{usable} of the reference's windows have {MIN_WINDOW_IMAGES} images, and {MIN_WINDOWS} must"
-    return None
 
 
 def calibrate(

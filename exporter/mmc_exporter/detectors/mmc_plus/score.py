@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from mmc_exporter.detectors.mmc_plus.calibration import (
-    MIN_WINDOW_IMAGES,
-    ComponentCalibration,
-    Method,
-    ScopeCalibration,
-)
+from mmc_exporter.detectors.mmc_plus.calibration import ComponentCalibration, Method, ScopeCalibration
 from mmc_exporter.detectors.mmc_plus.components import GROUPS, MISSING_FIELDS, Group, column
 from mmc_exporter.detectors.mmc_plus.distances import MIN_SAMPLE, DayWindow, Distance, DistanceTask, Runner
+from mmc_exporter.detectors.window_sizes import (
+    MIN_WINDOW_IMAGES,
+)
 from mmc_exporter.domain.days import WEEK_DAYS
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import Scope
