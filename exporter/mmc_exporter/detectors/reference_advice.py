@@ -6,6 +6,8 @@ from datetime import date
 import numpy as np
 from numpy.typing import NDArray
 
+from mmc_exporter.detectors.window_sizes import MIN_WINDOW_IMAGES, MIN_WINDOWS, volume_problem
+
 RECENT_DAYS = 90
 WINDOW_CHOICES = (30, 45, 60, 90, 120, 180, 270, 365)
 WINDOW_MARGIN = 1.25  # so that a quiet month still has a score
