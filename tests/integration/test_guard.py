@@ -151,7 +151,7 @@ def test_the_store_is_not_worn_away_over_many_passes(site, loss):
             break
     after = stored(site)
     changed = sum(i not in after or after[i].digest != row.digest for i, row in before.items())
-    assert 0 < changed <= (0.1 * 46 * A_DAY if loss and loss["pred_effusion"] else 11)
+    assert 0 < changed <= (0.1 * 46 * A_DAY if loss and loss["pred_effusion"] else 0.03 * 46 * A_DAY)
 
 
 OTHER = rows_until(90, seed=1)

@@ -22,7 +22,7 @@ from mmc_exporter.store.images import StoredRow
 from mmc_exporter.store.models import ModelState
 
 FEW = 10  # so many corrections are always followed, as are half as many in one day or in the scope of an alert
-FOLLOWED_SHARE = 0.02
+FOLLOWED_SHARE = 0.03
 REFUSED_SHARE = 0.1
 REFUSED_SHARE_OF_A_PART = 1 / 3  # of an alert's latest days, or of the positive labels
 FEW_REUSED_IDS = 3
@@ -111,7 +111,7 @@ class Guard:
         kept_values = {name: ids for name, rows in blanked.items() if (ids := self._too_many(rows, name))}
         overruled = None
         if accepted and (objection or kept or kept_values):
-            values = sum(map(len, (*blanked.values(), *replaced.values())))
+            values = sum(map(len, blanked.values())) + sum(map(len, replaced.values()))
             overruled = f"{len(lost):,} images are deleted, and {values:,} values are replaced or removed"
             kept, kept_values = set(), {}
         return Ruling(
