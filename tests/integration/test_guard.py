@@ -70,7 +70,7 @@ def use_mirror(site, url):
     site.edit("m", source={"url": url, "table": "studies"})
 
 
-@pytest.fixture(params=["file", "mirror"])
+@pytest.fixture(params=[pytest.param("file", marks=pytest.mark.full), "mirror"])
 def write(request, site):
     def write(rows):
         site.write(rows)
@@ -134,7 +134,12 @@ def test_a_lost_day_is_kept_and_counted(site):
 
 
 @pytest.mark.parametrize(
-    "loss", [None, {"pred_effusion": None}, pytest.param({"pred_effusion": 0.01}, marks=pytest.mark.full)]
+    "loss",
+    [
+        None,
+        pytest.param({"pred_effusion": None}, marks=pytest.mark.full),
+        pytest.param({"pred_effusion": 0.01}, marks=pytest.mark.full),
+    ],
 )
 def test_the_store_is_not_worn_away_over_many_passes(site, loss):
     before, rows, chance = stored(site), site.rows, random.Random(0)
@@ -216,7 +221,7 @@ def test_the_stored_past_can_be_kept_against_a_rewrite_and_given_up_later(site):
     assert [stored(site.catch_up())[i].values["pred_effusion"] == 0.25 for i in ("799", "800")] == [False, True]
 
 
-@pytest.mark.parametrize("option", ["--keep-stored", "--accept-changes"])
+@pytest.mark.parametrize("option", ["--keep-stored", pytest.param("--accept-changes", marks=pytest.mark.full)])
 def test_ids_that_restart_are_refused_and_both_ways_forward_keep_the_old_images(site, option):
     before, scores, untouched = stored(site), site.table(), everything(site)
     site.write(rows_until(91, start=90))  # these ids name images of long before the lookback

@@ -71,6 +71,14 @@ def contents_of(batch: Batch) -> Iterator[str]:
         yield _json({name: part for name, part in zip(names, parts, strict=True) if part})
 
 
+def is_stored_as(batch: Batch, rows: Sequence[StoredRow | None]) -> Iterator[bool]:
+    """For each row of an enriched batch, whether the stored row at its position holds exactly the same."""
+    labels = map(_json, batch.findings_by_row(LABEL_PREFIX))
+    read = zip(batch.acquired_at, batch.days, contents_of(batch), labels, batch.embedding_digests, strict=True)
+    for row, parts in zip(rows, read, strict=True):
+        yield row is not None and parts == (row.acquired_at, row.day, row.content, row.labels, row.embedding)
+
+
 def current_rows(connection: Connection, model: str, first: date, last: date) -> dict[str, StoredRow]:
     return _stored_rows(connection, _current(model).where(images.c.day.between(first, last)))
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
+from itertools import compress
 from typing import Any
 
 from mmc_exporter.domain.batch import Batch, Column, fill_gaps
@@ -43,6 +44,7 @@ class Comparison:
     stored: dict[str, StoredRow]  # the images of the days that are read
     elsewhere: dict[str, StoredRow] = field(default_factory=dict)  # those of other days whose ids were read
     differences: dict[str, Difference] = field(default_factory=dict)
+    unchanged: set[str] = field(default_factory=set)
     days: dict[str, date] = field(default_factory=dict)  # of every row that was read
     dated_ids: dict[str, str] = field(default_factory=dict)  # for the rows that are stored under such an id
 
@@ -52,6 +54,7 @@ class Comparison:
             # Of the rows that share an id, the latest counts.
             self.differences.pop(image_id, None)
             self.dated_ids.pop(image_id, None)
+            self.unchanged.discard(image_id)
             if (image_id not in self.stored or self.stored[image_id].day != day) and _dated(
                 image_id, day
             ) in self.stored:
@@ -59,8 +62,11 @@ class Comparison:
         ids = [self.dated_ids.get(image_id, image_id) for image_id in batch.image_ids]
         with self.job.store.read() as connection:
             self.elsewhere |= images.by_id(connection, self.job.name, [i for i in ids if i not in self.stored])
-        found = (self.stored.get(image_id) or self.elsewhere.get(image_id) for image_id in ids)
-        self._compare(batch, {position: row for position, row in enumerate(found) if row})
+        found = [self.stored.get(image_id) or self.elsewhere.get(image_id) for image_id in ids]
+        if any(found):
+            same = list(images.is_stored_as(batch, found))
+            self.unchanged.update(compress(batch.image_ids, same))
+            self._compare(batch, {position: row for position, row in enumerate(found) if row and not same[position]})
 
     def set_apart(self, image_ids: Collection[str]) -> None:
         """Store these rows as new images, with their day after their id, since the id itself is taken."""
@@ -72,7 +78,9 @@ class Comparison:
         return {self.dated_ids.get(image_id, image_id): day for image_id, day in self.days.items()}
 
     def to_store(self, batch: Batch, kept_values: Mapping[str, Collection[str]]) -> Batch:
-        """The batch under its stored ids, and with the stored values of those images that keep them, by column."""
+        """The batch's new and changed rows, under their stored ids, and with the stored values that they keep."""
+        if self.unchanged:
+            batch = batch.take([row for row, image_id in enumerate(batch.image_ids) if image_id not in self.unchanged])
         if self.dated_ids:
             batch = replace(batch, image_ids=tuple(self.dated_ids.get(i, i) for i in batch.image_ids))
         old = {
