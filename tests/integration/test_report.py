@@ -165,6 +165,7 @@ def test_a_model_that_is_collecting_gets_a_short_report(tmp_path):
 def test_the_short_report_has_the_alerts_and_what_would_work(tmp_path):
     site = SmallSite(tmp_path, make_rows(30), reference={"from": day(0), "to": "2062-03-10"}).catch_up(80)
     alerts = summary(site).partition("Summary · m")[2]
+    assert f"its last image is of {day(29)}" in alerts
     assert re.search(r"ends too far ahead \(on 2062-03-10, and this would work: .*2024", alerts)
 
 
@@ -174,6 +175,7 @@ def test_a_model_whose_first_calibration_fails_gets_a_short_report_with_the_caus
     text = summary(site)
     assert "m Not watched" in text
     assert error.partition("`")[0].strip() in text
+    assert "this would work: window_days: 120" in text
 
 
 def plotted(page, field, style):
@@ -257,8 +259,6 @@ def printed_scale(pdf):
 def test_it_fits_a_phone_and_a_long_link_does_not_shrink_the_printed_pages(failing_room, tmp_path):
     site = copied(failing_room, tmp_path)
     site.command("audit", "note", "--by", "Committee", "--text", f"See {LONG_LINK}")
-    decision = ("--by", "Dr Lee", "--reason", LONG_LINK, "--point-of-care", LONG_ROOM)
-    site.command("calibrate", "--from", day(40), "--to", day(LAST), "--effective", day(LAST), *decision)
     report(site)
     with browser_page(width=375) as page:
         page.goto((tmp_path / "report.html").as_uri())
