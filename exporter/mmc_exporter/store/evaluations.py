@@ -52,6 +52,18 @@ def episodes(connection: Connection, selection: Selection) -> list[Alert]:
     return [_alert_from(latest[key]) for key in sorted(latest)]
 
 
+def judged_days(connection: Connection, selection: Selection) -> dict[tuple[str, Scope], set[date]]:
+    """For each kind of alert and scope, the days with a raised or a clear signal. It is much faster than `load`."""
+    days: dict[tuple[str, str], set[date]] = {}
+    for day, signals in connection.execute(selection.query(evaluations, ["day", "signals"])):
+        for alert, by_scope in orjson.loads(signals).items():
+            for name, by_subject in by_scope.items():
+                states = (entry if isinstance(entry, str) else entry[0] for entry in by_subject.values())
+                if any(state != SignalState.UNKNOWN for state in states):
+                    days.setdefault((alert, name), set()).add(day)
+    return {(alert, Scope.named(name)): own for (alert, name), own in days.items()}
+
+
 def openings(connection: Connection, selection: Selection) -> list[tuple[Alert, datetime]]:
     """Each alert that any revision of the selected days has opened, with when that was first known."""
     query = select(evaluations.c.day, evaluations.c.alerts, evaluations.c.computed_at).where(

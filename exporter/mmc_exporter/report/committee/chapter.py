@@ -21,7 +21,7 @@ from mmc_exporter.explain.timeline import Mark, Timeline, carried_on, timelines
 from mmc_exporter.explain.verdict import is_stale
 from mmc_exporter.report.charts import Chart, Line, drift_chart, group_charts, over_time
 from mmc_exporter.report.committee import accuracy, mmd_series, population
-from mmc_exporter.report.committee.coverage import Coverage, coverage_of
+from mmc_exporter.report.committee.coverage import Coverage
 from mmc_exporter.report.committee.population import Table
 from mmc_exporter.report.committee.record import Record, read_record
 from mmc_exporter.store import calibrations, evaluations, image_verdicts, models, scores, windows
@@ -127,7 +127,9 @@ def read_chapter(connection: Connection, period: Selection, due: date, *, failin
     drawn = carried_on(connection, lines, min(due, site.last + 2 * (site.last - site.first))) if stale else lines
     return Chapter(
         model=model,
-        coverage=coverage_of(evaluations.load(connection, scored), site.days, cut_short=stale or failing),
+        coverage=Coverage(
+            days=site.days, cut_short=stale or failing, judged=evaluations.judged_days(connection, scored)
+        ),
         site=site,
         chart=drift_chart(site),
         summary_charts={

@@ -1,15 +1,13 @@
 """On which days of a period each question could be answered, as the stored signals have it."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import groupby
 
-from mmc_exporter.detectors.evaluation import Evaluation
 from mmc_exporter.domain.days import DAY
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
-from mmc_exporter.domain.signals import AlertKind, SignalState
+from mmc_exporter.domain.signals import AlertKind
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class Stretch:
         return f"on {self.first}" if self.first == self.last else f"from {self.first} to {self.last}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Coverage:
     days: Sequence[date]  # the period's scored days
     cut_short: bool  # later days belong to the period too, and were never checked
@@ -44,12 +42,3 @@ class Coverage:
     def unknown_since(self, *kinds: AlertKind, scope: Scope = WHOLE_SITE) -> date | None:
         """The first day of an unwatched run that lasts to the period's end."""
         return next((run.first for run in self.unwatched(*kinds, scope=scope) if run.last is None), None)
-
-
-def coverage_of(evaluations: Iterable[Evaluation], days: Sequence[date], *, cut_short: bool) -> Coverage:
-    judged = defaultdict(set)
-    for evaluation in evaluations:
-        for key, signal in evaluation.signals.items():
-            if signal.state is not SignalState.UNKNOWN:
-                judged[key.alert, key.scope].add(evaluation.day)
-    return Coverage(days, cut_short, dict(judged))
