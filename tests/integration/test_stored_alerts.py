@@ -121,6 +121,12 @@ def test_accuracy_that_the_reference_has_no_labels_to_judge_is_not_called_fine(t
     )
 
 
+def test_labels_that_stop_with_the_reference_leave_accuracy_unwatched_from_the_next_day(tmp_path):
+    site = SmallSite(tmp_path, during(make_rows(75), range(70, 75), label_effusion=None), draws=1).catch_up()
+    [explained] = json.loads(site.command("explain", "--json", "--day", day(74)))
+    assert (explained["verdict"]["level"], explained["verdict"]["since"]) == ("not watched", str(day(70)))
+
+
 def test_a_point_of_care_called_whole_site_does_not_break_the_audit(tmp_path):
     site = SmallSite(tmp_path, during(without_outputs(make_rows(71)), range(71), point_of_care="whole site"), draws=1)
     assert "intact" in site.catch_up().command("audit", "verify")

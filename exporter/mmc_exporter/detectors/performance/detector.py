@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
 from mmc_exporter.detectors.detector import Day, Detector, Step
 from mmc_exporter.detectors.performance.measures import AVERAGES, Bands, Measure, measure_window
 from mmc_exporter.detectors.reference import Reference
@@ -42,7 +44,12 @@ class Performance(Detector):
     def step(self, day: Day, state: bool | None) -> Step:
         """`state` says that there have been labels, so that to lose them again never makes the model look fine."""
         measured = {scope: measure_window(day.windows[scope], self._bands(scope)) for scope in day.scopes}
-        signals = [signal for scope, measures in measured.items() for signal in auroc_signals(scope, measures)]
+        signals = []
+        for scope, measures in measured.items():
+            outdated = self._only_the_reference_has_labels(day, scope)
+            for signal in auroc_signals(scope, measures):
+                is_unknown = outdated and signal.state is SignalState.CLEAR
+                signals.append(replace(signal, state=SignalState.UNKNOWN) if is_unknown else signal)
         has_labels = any(measure.measure == "auroc" for measure in measured[WHOLE_SITE])
         if (has_labels or state or self._bands(WHOLE_SITE).ranges) and not any(
             signal.key.scope.is_whole_site for signal in signals
@@ -50,6 +57,11 @@ class Performance(Detector):
             # Either the reference or this window has too few of them.
             return Step([*signals, PERFORMANCE_LOW.signal(WHOLE_SITE, SignalState.UNKNOWN, "micro")], True, measured)
         return Step(signals, state, measured)
+
+    def _only_the_reference_has_labels(self, day: Day, scope: Scope) -> bool:
+        """A window still holds the reference's labels for weeks after it, but they say nothing of the days since."""
+        days_since = (day.date - self.reference.of(scope).last).days
+        return days_since > 0 and all(np.isnan(labels).all() for labels in day.last(days_since, scope).labels.values())
 
     def _bands(self, scope: Scope) -> Bands:
         """A point of care that the reference lacks is measured like the whole site, but has no normal range."""

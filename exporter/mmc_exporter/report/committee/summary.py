@@ -149,8 +149,6 @@ def _accuracy(chapter: Chapter) -> Iterator[str]:
     elif not coverage.ever_watched(PERFORMANCE_LOW):
         yield "Unknown. Accuracy (AUROC) was measured, but the reference has too few labels to say what is normal."
         return
-    elif _only_the_reference_has_labels(chapter):
-        yield "Unknown. No image after the reference has a label."
     else:
         yield _nothing_found(chapter, [PERFORMANCE_LOW], "no clear fall in accuracy (AUROC) was found")
     mean = chapter.findings[0] if chapter.findings else None
@@ -167,12 +165,6 @@ def _accuracy(chapter: Chapter) -> Iterator[str]:
 
 def _last_labelled(chapter: Chapter) -> date | None:
     return chapter.images.last_labelled if chapter.images else None
-
-
-def _only_the_reference_has_labels(chapter: Chapter) -> bool:
-    """A window still holds the reference's labels for weeks after it, but they say nothing of the days since."""
-    ended = chapter.calibrations[0].reference_to
-    return chapter.images is not None and (_last_labelled(chapter) or date.min) <= ended < chapter.site.last
 
 
 def _low_accuracy(chapter: Chapter, alerts: Sequence[Alert]) -> Iterator[str]:
@@ -204,7 +196,7 @@ def _subgroups(chapter: Chapter) -> Iterator[str]:
     if named := [f"{group}: {listed(names)}." for group, names in lower.items() if names]:
         yield "Accuracy was clearly lower in some groups than for the other patients."
         yield from named
-    elif chapter.coverage.unknown_since(PERFORMANCE_LOW) or _only_the_reference_has_labels(chapter):
+    elif chapter.coverage.unknown_since(PERFORMANCE_LOW):
         yield "Unknown, like accuracy as a whole."
     else:
         yield "Of the groups by sex and age with enough labels, none had clearly lower accuracy than the rest."
@@ -233,7 +225,7 @@ def _doubt(chapter: Chapter, verdict: Verdict) -> str | None:
     """Why a model that answered on every day still cannot be said to have worked."""
     if chapter.drifts or chapter.record.superseded_alarms:
         return "That is in doubt, because of the drift."
-    if chapter.coverage.unwatched(PERFORMANCE_LOW) or _only_the_reference_has_labels(chapter):
+    if chapter.coverage.unwatched(PERFORMANCE_LOW):
         return "Whether its answers stayed right is unknown."
     return None if verdict.level is VerdictLevel.FINE else "That is in doubt: see the verdict."
 
