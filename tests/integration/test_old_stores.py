@@ -96,7 +96,7 @@ def test_old_history_has_the_alerts_that_the_same_rows_give_today_also_where_the
     )
     assert site.alerts() == today.alerts()
     assert len({alert[0] for alert in site.alerts()}) >= 6
-    assert site.alerts("MMCModelVersionChanged") == [("MMCModelVersionChanged", "", "", 74, 83, "recovered")]
+    assert site.alerts("MMCModelVersionChanged") == [("MMCModelVersionChanged", "", "2", 74, 83, "recovered")]
     assert site.alerts("MMCPointOfCareDrift")[0][4:] == (124, "recalibrated")
 
 

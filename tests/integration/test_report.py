@@ -123,7 +123,7 @@ def test_labels_that_stopped_after_the_reference_show_no_accuracy(tmp_path):
     site = scored(tmp_path, rows)
     for last in (75, LAST):
         text = summary(site, "--to", day(last))
-        assert "suffer? Unknown. No image after the reference has a label." in text
+        assert f"suffer? Unknown since {day(70)}." in text
         assert f"The latest image with a label is of {day(69)}." in text
         assert "more? Unknown" in text
         assert "keep working? Whether its answers stayed right is unknown." in text
