@@ -22,7 +22,7 @@ groups:
           summary: '{{ $labels.model }}: the drift scores are out of date'
           description: &behind >-
             The monitor is {{ range query (printf "%f / 86400" $value) }}{{ printf "%.1f" .Value }}{{ end }} days behind.
-            {{- range query (printf "mmc:current{metric='window_end_timestamp_seconds', model=%q} - 86400 + 46800" $labels.model) }}
+            {{- range query (printf "mmc:current{metric='window_end_timestamp_seconds', model=%q} - 86400 + on (model) group_left () mmc:to_noon_seconds" $labels.model) }}
             The last day that it has seen is {{ .Value | humanizeTimestamp | printf "%.10s" }}.{{ end }}
             New drift would go unnoticed.
           action: &catch-up Read the exporter's log. If its passes succeed, the mirror has stopped getting new studies.

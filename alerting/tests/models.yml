@@ -4,7 +4,7 @@ group_eval_order: [mmc-models, mmc-health]
 evaluation_interval: 1m
 
 tests:
-  - name: Drift at a site in Honolulu gives its own dates, and the three largest components
+  - name: Drift at a site in Pago Pago gives its own dates, and the three largest components
     interval: 1m
     input_series:
       - {series: 'mmc_drift_active{model="cxr",scope="overall"}', values: 0x9 1}
@@ -12,8 +12,9 @@ tests:
       - {series: 'mmc_plus_lower_bound{model="cxr",scope="overall"}', values: 11x10}
       - {series: 'mmc_plus_upper_bound{model="cxr",scope="overall"}', values: 13.5x10}
       - {series: 'mmc_plus_threshold{model="cxr"}', values: 10x10}
-      - {series: 'mmc_drift_start_timestamp_seconds{model="cxr",scope="overall"}', values: 1585216800x10}
-      - {series: 'mmc_window_end_timestamp_seconds{model="cxr"}', values: 1585476000x10}
+      - {series: 'mmc_drift_start_timestamp_seconds{model="cxr",scope="overall"}', values: 1585220400x10}
+      - {series: 'mmc_utc_offset_seconds{model="cxr"}', values: -39600x10}
+      - {series: 'mmc_window_end_timestamp_seconds{model="cxr"}', values: 1585479600x10}
       - {series: 'mmc_component_contribution{model="cxr",scope="overall",group="metadata",component="kvp"}', values: 0.2x10}
       - {series: 'mmc_component_contribution{model="cxr",scope="overall",group="metadata",component="view_position"}', values: 6x10}
       - {series: 'mmc_component_contribution{model="cxr",scope="overall",group="predictions",component="predictions"}', values: 2x10}

@@ -29,7 +29,7 @@ spec:
             summary: '{{ $labels.model }}: the drift scores are out of date'
             description: &behind >-
               The monitor is {{ range query (printf "%f / 86400" $value) }}{{ printf "%.1f" .Value }}{{ end }} days behind.
-              {{- range query (printf "mmc:current{metric='window_end_timestamp_seconds', model=%q} - 86400 + 46800" $labels.model) }}
+              {{- range query (printf "mmc:current{metric='window_end_timestamp_seconds', model=%q} - 86400 + on (model) group_left () mmc:to_noon_seconds" $labels.model) }}
               The last day that it has seen is {{ .Value | humanizeTimestamp | printf "%.10s" }}.{{ end }}
               New drift would go unnoticed.
             action: &catch-up Read the exporter's log. If its passes succeed, the mirror has stopped getting new studies.
@@ -182,7 +182,7 @@ spec:
             max by (metric, model, scope, point_of_care, group, component, finding, measure, model_version, problem, alert, severity, subject) (
               label_replace(
                 {
-                  __name__=~"mmc_(alert_open|plus.*|drift_.*|outlook_high|window_.*|recent_images|scope_calibrated|results?_.*|component_(drifted|has_value|contribution)|model_version_.*|sketch_rejection(s_high|.*_ratio)|images_unreadable_(high|.*ratio)|performance(_low|_band_lower)?|source_.*rows|last_success_timestamp_seconds)",
+                  __name__=~"mmc_(alert_open|plus.*|drift_.*|outlook_high|window_.*|recent_images|scope_calibrated|results?_.*|component_(drifted|has_value|contribution)|model_version_.*|sketch_rejection(s_high|.*_ratio)|images_unreadable_(high|.*ratio)|performance(_low|_band_lower)?|source_.*rows|last_success_timestamp_seconds|utc_offset_seconds)",
                   measure=~"auroc|"
                 },
                 "metric", "$1", "__name__", "mmc_(.*)"
@@ -208,7 +208,13 @@ spec:
             )
             or (last_over_time(mmc:paging[7d]) == 1) * 0
 
-        # Times are the site's midnights, and templates print UTC. Thirteen hours (46800 s) later it is that date in UTC.
+        # Times are the site's midnights, and templates print UTC. This much later it is that date's noon in UTC.
+        # Without the offset, 13 hours give the right date from UTC-10 to UTC+13.
+        - record: mmc:to_noon_seconds
+          expr: |
+            max by (model) (mmc:current{metric="utc_offset_seconds"}) + 12 * 3600
+            or group by (model) (mmc:current{metric="drift_active"}) * 13 * 3600
+
         - alert: MMCDriftDetected
           expr: max without (metric) (mmc:paging{metric="drift_active", scope="overall"}) == 1
           labels: {severity: critical, service: mmc-exporter, topic: drift}
@@ -217,14 +223,14 @@ spec:
             description: &drift |-
               {{ $of := printf "model=%q, point_of_care=%q" $labels.model $labels.point_of_care -}}
               The images or answers of {{ $labels.model }}{{ with $labels.point_of_care }} at {{ . }}{{ end }} no longer look like those on which it was known to work, so its results may be less reliable.
-              {{- range query (printf "mmc:current{metric='drift_start_timestamp_seconds', %s} + 46800" $of) }}
+              {{- range query (printf "mmc:current{metric='drift_start_timestamp_seconds', %s} + on (model) group_left () mmc:to_noon_seconds" $of) }}
               Since: {{ .Value | humanizeTimestamp | printf "%.10s" }}, when the score reached the threshold. The change itself began earlier.
               {{- end }}
               {{- range query (printf "mmc:current{metric='plus', %s}" $of) }}
               Drift score (MMC+): {{ printf "%.1f" .Value }}
               {{- range query (printf "mmc:current{metric='plus_lower_bound', %s}" $of) }} (between {{ printf "%.1f" .Value }}{{ end }}
               {{- range query (printf "mmc:current{metric='plus_upper_bound', %s}" $of) }} and {{ printf "%.1f" .Value }}){{ end }}
-              {{- range query (printf "mmc:current{metric='window_end_timestamp_seconds', model=%q} - 86400 + 46800" $labels.model) }} on {{ .Value | humanizeTimestamp | printf "%.10s" }}{{ end }}. Normal is near 0
+              {{- range query (printf "mmc:current{metric='window_end_timestamp_seconds', model=%q} - 86400 + on (model) group_left () mmc:to_noon_seconds" $labels.model) }} on {{ .Value | humanizeTimestamp | printf "%.10s" }}{{ end }}. Normal is near 0
               {{- range query (printf "mmc:current{metric='plus_threshold', model=%q}" $labels.model) }}, and the threshold is {{ .Value }}{{ end }}.
               {{- if query (printf "mmc:current{metric='plus', %s} < on (model) group_left () mmc:current{metric='plus_threshold'}" $of) }}
               The alert ends only when a score is well under the threshold, and rests on as much data as before.

@@ -111,7 +111,7 @@ def test_an_incident_moves_each_of_its_causes_and_chance_does_not(kind):
         ("dead_field", ("kvp",)),
         ("stuck_model", ("pred_",)),
         ("new_model_version", ("pred_", "model_version")),
-        ("silent_model", ("pred_", "model_version")),
+        ("no_results", ("pred_", "model_version")),
         ("noisy_images", ("pred_", "embedding")),
     ],
 )

@@ -98,7 +98,7 @@ def examine(
     updated = chance(level["new_model_version"])
     belief = np.where(updated[:, None], 1.2 * belief + 1 + 0.6 * per_finding(normal), belief)
     outputs = np.where(chance(level["stuck_model"])[:, None], _PREVALENCE / 4, expit(belief)).round(4)
-    silent = chance(0.01) | chance(level["silent_model"])
+    unanswered = chance(0.01) | chance(level["no_results"])
     unlabelled = chance(0.2) | chance(np.exp(-days_left / 4))
     no_dose_report = chance(0.3) & (scanner == 3)
 
@@ -120,9 +120,9 @@ def examine(
         "columns": _integer_column(_PIXELS[scanner] * (0.85 + 0.03 * build + 0.04 * next(normal))),
         "pixel_spacing": pa.array(_SPACING[scanner]),
         "patient_age": _integer_column(age),
-        **{f"pred_{name}": pa.array(outputs[:, i], mask=silent) for i, name in enumerate(FINDINGS)},
+        **{f"pred_{name}": pa.array(outputs[:, i], mask=unanswered) for i, name in enumerate(FINDINGS)},
         **{f"label_{name}": _integer_column(present[:, i], unlabelled) for i, name in enumerate(FINDINGS)},
-        "model_version": _category_column(("1.4.2", "2.0.0"), updated, missing=silent),
+        "model_version": _category_column(("1.4.2", "2.0.0"), updated, missing=unanswered),
     }
     traits = np.column_stack(
         [

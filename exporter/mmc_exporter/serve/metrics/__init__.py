@@ -23,7 +23,7 @@ def results_text(models: Iterable[ModelStatus]) -> bytes:
 
 def health_text(snapshot: Snapshot, now: datetime) -> bytes:
     """The few series that can change between two passes."""
-    return render(chain(health.samples(snapshot), alerts.verdict_samples(snapshot, now)))
+    return render(chain(health.samples(snapshot, now), alerts.verdict_samples(snapshot, now)))
 
 
 def _model_samples(model: ModelStatus) -> Iterator[Sample]:

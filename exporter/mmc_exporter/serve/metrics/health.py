@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Iterator
+from datetime import datetime, timedelta
 
 from mmc_exporter import __version__
 from mmc_exporter.serve.metrics.metric import Metric, Sample
@@ -14,6 +15,7 @@ EVENTS = Metric("mmc_audit_events_total", "The events in the audit trail.")
 HEAD = Metric("mmc_audit_head_info", "The number and hash of the audit trail's last event.")
 MODEL = Metric("mmc_model_info", "Each configured model, with the site's time zone.")
 DELAY = Metric("mmc_result_delay_seconds", "How long after its end a day is due.")
+UTC_OFFSET = Metric("mmc_utc_offset_seconds", "How far the site's standard time is ahead of UTC.")
 LAST_SUCCESS = Metric("mmc_last_success_timestamp_seconds", "When a pass last succeeded.")
 LAST_RUN = Metric("mmc_last_run_success", "1 if the last pass succeeded.")
 SOURCE_UP = Metric("mmc_source_up", "1 if the last pass that asked the source could reach it.")
@@ -24,7 +26,7 @@ PROBLEMS = Metric("mmc_source_problem_rows", "The rows of that read that were le
 _ALWAYS_COUNTED = ("no_image_id", "no_time", "future_time", "duplicate_image_id")
 
 
-def samples(snapshot: Snapshot) -> Iterator[Sample]:
+def samples(snapshot: Snapshot, now: datetime) -> Iterator[Sample]:
     yield BUILD, {"version": __version__, "python_version": platform.python_version()}, 1
     yield STORE_UP, {}, snapshot.store_up
     yield CONFIG_OK, {}, snapshot.config_ok
@@ -35,6 +37,8 @@ def samples(snapshot: Snapshot) -> Iterator[Sample]:
         labels, state = {"model": model.name}, model.state
         yield MODEL, {**labels, "timezone": str(model.zone)}, 1
         yield DELAY, labels, model.config.result_delay_hours * 3600
+        offset, summer = (shift(now) or timedelta() for shift in (model.zone.utcoffset, model.zone.dst))
+        yield UTC_OFFSET, labels, (offset - summer).total_seconds()
         yield LAST_SUCCESS, labels, state.last_success_at.timestamp() if state.last_success_at else None
         yield LAST_RUN, labels, state.error is None if state.last_run_at else None
         yield SOURCE_UP, labels, state.source_up
