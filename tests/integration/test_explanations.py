@@ -123,7 +123,7 @@ def test_a_steady_point_of_care_has_nothing_to_explain(scored):
         (["explain", "--day", "2023-01-01"], "Choose a day from 2024-01-30 to 2024-06-09."),
         (["explain", "--point-of-care", "Dr Rare"], f"It has {ODD} and {WARD}."),
         (["report", "--as-of", "2024-01-01"], "had no scores yet at that time"),
-        (["report", "--from", "2025-01-01"], "has scores only from 2024-01-30 to 2024-06-09"),
+        (["report", "--to", "2023-01-01"], "has scores only from 2024-01-30 to 2024-06-09"),
     ],
 )
 def test_what_cannot_be_answered_says_what_can(scored, arguments, message):

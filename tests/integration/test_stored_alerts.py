@@ -63,8 +63,8 @@ def test_a_page_that_late_results_undo_stays_in_the_trail_the_report_and_as_of(t
 
 
 def test_a_page_stays_open_while_no_image_says_otherwise(tmp_path):
-    rows = during(make_rows(80), range(72, 80), pred_effusion=None) + make_rows(1, per_day=1, start=125)
-    site = SmallSite(tmp_path, rows, draws=1).catch_up(125)  # the last image is today's, and makes yesterday due
+    rows = during(make_rows(80), range(72, 80), pred_effusion=None) + make_rows(1, start=125)
+    site = SmallSite(tmp_path, rows, draws=1).catch_up(125)  # the last images are today's, and make yesterday due
     assert site.metric("mmc_window_images", **ALL) == 0
     assert site.metric("mmc_results_missing") == 1
     assert site.metric("mmc_results_missing_ratio") is None
@@ -121,10 +121,11 @@ def test_accuracy_that_the_reference_has_no_labels_to_judge_is_not_called_fine(t
     )
 
 
-def test_labels_that_stop_with_the_reference_leave_accuracy_unwatched_from_the_next_day(tmp_path):
-    site = SmallSite(tmp_path, during(make_rows(75), range(70, 75), label_effusion=None), draws=1).catch_up()
-    [explained] = json.loads(site.command("explain", "--json", "--day", day(74)))
-    assert (explained["verdict"]["level"], explained["verdict"]["since"]) == ("not watched", str(day(70)))
+@pytest.mark.parametrize(("stop", "days"), [(70, 75), (74, 106)])
+def test_labels_that_stop_leave_accuracy_unwatched_since_that_day(tmp_path, stop, days):
+    site = SmallSite(tmp_path, during(make_rows(days), range(stop, days), label_effusion=None), draws=1).catch_up()
+    [explained] = json.loads(site.command("explain", "--json", "--day", day(days - 1)))
+    assert (explained["verdict"]["level"], explained["verdict"]["since"]) == ("not watched", str(day(stop)))
 
 
 def test_a_point_of_care_called_whole_site_does_not_break_the_audit(tmp_path):

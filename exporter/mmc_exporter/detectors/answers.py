@@ -22,7 +22,7 @@ RESULTS_MISSING = AlertKind(
     figures_text=RATES_TEXT,
     advice="Check that the model is running and receives images. Tell the radiologists not to wait for it.",
     question="the model is answering",
-    unknown_because="too few of its answers reach the monitor",
+    unknown_because="none of its answers reach the monitor, or too few",
     json_name="results_missing",
 )
 

@@ -13,9 +13,10 @@ from mmc_exporter.detectors.evidence import weigh
 from mmc_exporter.detectors.reference import Reference, Runner
 from mmc_exporter.detectors.registry import ALERT_KINDS, DETECTORS
 from mmc_exporter.domain.alerts import Alert, advance
+from mmc_exporter.domain.days import DAY
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
-from mmc_exporter.domain.signals import AlertKey, Signal, SignalState
+from mmc_exporter.domain.signals import DAYS_WITHOUT, AlertKey, Signal, SignalState
 from mmc_exporter.errors import ExporterError, describe
 
 EVIDENCE = "evidence"  # its key among the detectors' states
@@ -137,8 +138,12 @@ def unknown_since(yesterday: Evaluation | None, day: date, signals: Mapping[Aler
     """Each kind of alert whose signals for the whole site are all unknown, with the day on which that began."""
     site = [signal for key, signal in signals.items() if key.scope.is_whole_site]
     known = {signal.key.alert for signal in site if signal.state is not SignalState.UNKNOWN}
-    before = yesterday.unknown_since if yesterday else {}
-    return {signal.key.alert: before.get(signal.key.alert, day) for signal in site if signal.key.alert not in known}
+    since = {}
+    for signal in (signal for signal in site if signal.key.alert not in known):
+        days = signal.figures.get(DAYS_WITHOUT)
+        first = day - int(days - 1) * DAY if isinstance(days, float) else day
+        since[signal.key.alert] = (yesterday.unknown_since if yesterday else {}).get(signal.key.alert, first)
+    return since
 
 
 def scopes_of(window: Images, calibrated: Collection[Scope], yesterday: Iterable[Scope] = ()) -> set[Scope]:

@@ -23,7 +23,7 @@ RESULTS_STUCK = AlertKind(
     figures_text="{stuck} of its latest answers, as when one of several servers is stuck",
     advice="Tell the radiologists not to rely on the model, and call its vendor.",
     question="the model's answers still vary",
-    unknown_because="too few of its answers reach the monitor",
+    unknown_because="none of its answers reach the monitor, or too few",
     json_name="stuck",
 )
 

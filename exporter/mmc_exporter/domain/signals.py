@@ -36,6 +36,7 @@ class Rate:
 
 Figures = Mapping[str, float | str | Rate]
 LACKING = "lacking"  # the figure that says why a signal which would be clear is unknown
+DAYS_WITHOUT = "days_without"  # the figure of an unknown signal whose data ended some days ago
 ANY_IMAGE = "images"  # what is lacking, if it is no one column
 
 

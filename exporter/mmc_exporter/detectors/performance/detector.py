@@ -11,7 +11,7 @@ from mmc_exporter.detectors.performance.measures import AVERAGES, Bands, Measure
 from mmc_exporter.detectors.reference import Reference
 from mmc_exporter.domain.outputs import Output
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
-from mmc_exporter.domain.signals import AlertKind, Signal, SignalState
+from mmc_exporter.domain.signals import DAYS_WITHOUT, AlertKind, Signal, SignalState
 
 _AVERAGES_IN_WORDS = {"macro": "the mean of the findings", "micro": "all findings pooled"}
 
@@ -55,7 +55,9 @@ class Performance(Detector):
             signal.key.scope.is_whole_site for signal in signals
         ):
             # Either the reference or this window has too few of them.
-            return Step([*signals, PERFORMANCE_LOW.signal(WHOLE_SITE, SignalState.UNKNOWN, "micro")], True, measured)
+            figures = {DAYS_WITHOUT: _days_without_labels(day)}
+            unknown = PERFORMANCE_LOW.signal(WHOLE_SITE, SignalState.UNKNOWN, "micro", **figures)
+            return Step([*signals, unknown], True, measured)
         return Step(signals, state, measured)
 
     def _only_the_reference_has_labels(self, day: Day, scope: Scope) -> bool:
@@ -66,6 +68,13 @@ class Performance(Detector):
     def _bands(self, scope: Scope) -> Bands:
         """A point of care that the reference lacks is measured like the whole site, but has no normal range."""
         return self.reference.of(scope).bands.get(scope) or replace(self.reference.bands[WHOLE_SITE], ranges={})
+
+
+def _days_without_labels(day: Day) -> int | None:
+    """How many of the latest days have no label, if the window shows when they stopped."""
+    window = day.windows[WHOLE_SITE]
+    labelled = window.days[~np.isnan(window.truths(tuple(window.labels))).all(axis=1)]
+    return (day.ordinal - int(labelled[-1]) or None) if len(labelled) else None
 
 
 def auroc_signals(scope: Scope, measures: Sequence[Measure]) -> Iterator[Signal]:
