@@ -136,7 +136,10 @@ def _never_watched(evaluation: Evaluation) -> Iterator[Gap]:
     """The questions that this site has never had the data for, such as accuracy where there are no labels."""
     if evaluation.calibration_ids and not evaluation.failures:
         asked = {key.alert for key in evaluation.signals}
-        yield from (Gap(_cannot_be_said(k)) for k in ALERT_KINDS.values() if k.question and k.name not in asked)
+        said = {ALERT_KINDS[name].unknown_because for name in evaluation.unknown_since}
+        for kind in ALERT_KINDS.values():
+            if kind.question and kind.name not in asked and kind.unknown_because not in said:
+                yield Gap(_cannot_be_said(kind))
 
 
 def _cannot_be_said(kind: AlertKind) -> str:
