@@ -6,7 +6,7 @@ from datetime import date
 import pytest
 import yaml
 
-from tests.small import SmallSite, day, make_rows
+from tests.small import SmallSite, day, during, make_rows
 
 STALLED = "MMCReferenceStalled"
 
@@ -60,3 +60,9 @@ def test_a_reference_that_ends_decades_ahead_warns_with_one_that_would_do(tmp_pa
     site.write(make_rows(101))
     assert site.catch_up(101).metric("mmc_plus", scope="overall") is not None
     assert site.metric("mmc_alert_open", alert=STALLED) is None
+
+
+def test_a_model_that_stops_answering_pages_before_it_has_a_reference(tmp_path):
+    site = SmallSite(tmp_path, during(make_rows(40), range(20, 35), pred_effusion=None), draws=1)
+    assert site.catch_up(30).metric("mmc_verdict", verdict="needs_action") == 1
+    assert site.catch_up(40).alerts() == [("MMCResultsMissing", "", "", 29, 35, "recovered")]

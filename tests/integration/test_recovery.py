@@ -4,20 +4,24 @@ import shutil
 
 import pytest
 
-from tests.small import REFERENCE_DAYS, SmallSite, day, make_rows
+from tests.small import REFERENCE_DAYS, SmallSite, day, during, make_rows
 
 A_DAY, TODAY, LAST = 21, 95, 135
 ROOMS = ("Emergency", "Ward", "Theatre")
 
 
 def rows_with(drifts, distance):
-    """Rows up to the last day, whose embeddings have moved wherever `drifts(day, room)`."""
+    """Rows up to the last day, whose embeddings have moved wherever `drifts(day, room, index)`."""
     rows = []
     for index, row in enumerate(make_rows(LAST, A_DAY, dimensions=2)):
         number, room = index // A_DAY, ROOMS[index % 3]
-        moved = [value + distance * (number >= REFERENCE_DAYS and drifts(number, room)) for value in row["embedding"]]
+        moved = [
+            value + distance * (number >= REFERENCE_DAYS and drifts(number, room, index)) for value in row["embedding"]
+        ]
         fields = {name: value for name, value in row.items() if "effusion" not in name}
-        rows.append(fields | {"point_of_care": room, "embedding": moved})
+        rows.append(
+            fields | {"point_of_care": room, "manufacturer": "Acme" if index % 6 == 2 else "Zenith", "embedding": moved}
+        )
     return rows
 
 
@@ -27,7 +31,7 @@ def lives_on(tmp_path_factory):
     scored = {}
 
     def live(rooms, ends, edit):
-        rows = rows_with(lambda number, room: room in rooms and (number < TODAY or not ends), 3.6 / len(rooms))
+        rows = rows_with(lambda number, room, _: room in rooms and (number < TODAY or not ends), 3.6 / len(rooms))
         if rooms not in scored:
             scored[rooms] = SmallSite(tmp_path_factory.mktemp("site"), rows, draws=1).catch_up(TODAY)
         later = (edit(row, index) for index, row in enumerate(rows[TODAY * A_DAY :]))
@@ -84,3 +88,11 @@ def test_a_score_that_falls_because_its_cause_is_lost_closes_nothing_and_says_wh
 def test_a_room_in_drift_that_is_renamed_stays_in_drift(lives_on):
     site = lives_on(("Theatre",), False, theatre_renamed)
     assert [(alert[1], alert[4]) for alert in site.alerts("MMCPointOfCareDrift")] == [("Theatre", None)]
+
+
+def test_drift_does_not_end_when_the_device_that_caused_it_sends_rows_without_embeddings(tmp_path):
+    rows = during(rows_with(lambda number, room, index: index % 6 == 2, 6), range(LAST), point_of_care=None)
+    dark = [row | {"embedding": None} if row["manufacturer"] == "Acme" else row for row in rows[TODAY * A_DAY :]]
+    site = SmallSite(tmp_path, rows[: TODAY * A_DAY] + dark, draws=1).catch_up(LAST)
+    assert site.scores()[LAST - 1] < 7
+    assert [alert[4] for alert in site.alerts("MMCDriftDetected")] == [None]

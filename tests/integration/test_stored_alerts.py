@@ -128,6 +128,28 @@ def test_labels_that_stop_leave_accuracy_unwatched_since_that_day(tmp_path, stop
     assert (explained["verdict"]["level"], explained["verdict"]["since"]) == ("not watched", str(day(stop)))
 
 
+def test_one_finding_whose_labels_stop_is_named_as_not_watched(tmp_path):
+    rows = [
+        row | {"pred_mass": row["pred_effusion"] / 2, "label_mass": row["label_effusion"]} for row in make_rows(106)
+    ]
+    site = SmallSite(tmp_path, during(rows, range(74, 106), label_mass=None), draws=1).catch_up()
+    [explained] = json.loads(site.command("explain", "--json", "--day", day(105)))
+    assert "as accurate as it was for mass" in explained["verdict"]["reason"]
+    assert (explained["verdict"]["level"], explained["verdict"]["since"]) == ("not watched", str(day(74)))
+
+
+def test_a_code_that_the_model_has_always_given_often_is_no_storm(tmp_path):
+    rows = [row | {"pred_effusion": -999} if n % 5 == 0 else row for n, row in enumerate(make_rows(75))]
+    assert SmallSite(tmp_path, rows, draws=1).catch_up().alerts("MMCResultsMissing") == []
+
+
+def test_error_codes_from_one_server_in_eight_are_one_page(tmp_path):
+    rows = make_rows(120)
+    rows = [row | {"pred_effusion": -999} if 72 <= n // 14 < 110 and n % 8 == 0 else row for n, row in enumerate(rows)]
+    [(*_, opened, closed, _)] = SmallSite(tmp_path, rows, draws=1).catch_up().alerts("MMCResultsMissing")
+    assert opened < 100 and 110 < closed < 120
+
+
 def test_a_point_of_care_called_whole_site_does_not_break_the_audit(tmp_path):
     site = SmallSite(tmp_path, during(without_outputs(make_rows(71)), range(71), point_of_care="whole site"), draws=1)
     assert "intact" in site.catch_up().command("audit", "verify")

@@ -131,3 +131,20 @@ def test_a_rooms_fault_does_not_end_when_its_rows_stop_coming(fault):
         hospital.answer(there, fault)
     [(*_, closed)] = hospital.alerts(~(there & (hospital.days > 52)))
     assert closed is None
+
+
+def test_missing_results_are_not_mended_by_a_view_that_drops_their_rows():
+    hospital = Hospital(0)
+    unanswered = (hospital.days >= ONSET) & hospital.some(0.4)
+    hospital.answer(unanswered, np.nan)
+    [(*_, closed)] = hospital.alerts(~(unanswered & (hospital.days > 60)))
+    assert closed is None
+
+
+@pytest.mark.parametrize("share", [0.12, 0.2])
+def test_a_stuck_server_that_stops_answering_is_not_repaired(share):
+    hospital = Hospital(0)
+    broken = hospital.faulty & hospital.some(share)
+    hospital.answer(broken, 0.137)
+    hospital.answer(broken & (hospital.days > 58), np.nan)
+    assert_one([alert for alert in hospital.alerts() if alert[0] == STUCK], STUCK, within=6)

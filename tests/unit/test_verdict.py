@@ -10,7 +10,7 @@ from mmc_exporter.detectors.performance.detector import PERFORMANCE_LOW
 from mmc_exporter.detectors.volume import SILENT
 from mmc_exporter.domain.scope import WHOLE_SITE
 from mmc_exporter.domain.signals import SignalState
-from mmc_exporter.explain.verdict import verdict_on
+from mmc_exporter.explain.verdict import is_stale, verdict_on
 from tests.unit.test_alerts import FIRST, ICU, after
 
 CALM = SITE_DRIFT.signal(WHOLE_SITE, SignalState.CLEAR)
@@ -28,7 +28,8 @@ def test_it_is_fine_only_with_evidence():
     assert verdict(CALM, days_behind=1) == "fine: No alert was open on 2024-01-01."
     assert verdict(CALM, BLIND).startswith("not watched: It cannot be said whether the model is answering, because")
     stale = "not watched: Nothing after 2024-01-01 has been checked."
-    assert verdict(CALM, days_behind=2) == verdict(CALM, failing=True) == stale
+    assert verdict(CALM, days_behind=2) == stale
+    assert verdict(CALM, failing=True) == f"{stale} The monitor's last try failed, or was refused."
     failed = DETECTOR_FAILED.signal(WHOLE_SITE, SignalState.RAISED, "gate", cause="a bug")
     assert verdict(CALM, failed).startswith("not watched: A part of the monitor has failed.")
     assert verdict_on(None).level == verdict_on(replace(after(None, []), calibration_ids={})).level == "not watched"
@@ -51,8 +52,13 @@ def test_it_says_what_is_not_watched_and_since_when():
     for state in (SignalState.UNKNOWN, SignalState.CLEAR, SignalState.UNKNOWN, SignalState.UNKNOWN):
         day = after(day, [CALM, PERFORMANCE_LOW.signal(WHOLE_SITE, state, "micro")])
     found = verdict_on(day)
-    assert found.since == FIRST + timedelta(2) and "too few labels" in found.reason
+    assert found.since == FIRST + timedelta(2) and "have labels" in found.reason
 
     never = verdict_on(after(None, [CALM]))
     assert never.level == "fine"
-    assert [gap.since for gap in never.gaps if "too few labels" in gap.text] == [None]
+    assert [gap.since for gap in never.gaps if "have labels" in gap.text] == [None]
+
+
+def test_a_site_that_is_shut_at_weekends_is_out_of_date_on_tuesday_and_not_on_monday():
+    friday = FIRST + timedelta(4)
+    assert [is_stale(friday, friday + timedelta(days)) for days in (2, 3)] == [False, True]

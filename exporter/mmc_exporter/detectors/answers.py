@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 from mmc_exporter.detectors.detector import Day, Detector, Step
 from mmc_exporter.detectors.rates import RATES_TEXT, compare_rates, far_above
 from mmc_exporter.detectors.reference import Reference
+from mmc_exporter.domain.columns import PREDICTION_PREFIX
 from mmc_exporter.domain.days import WEEK_DAYS
+from mmc_exporter.domain.error_codes import TOLERATED_SHARE
 from mmc_exporter.domain.images import MIN_SHOWN_IMAGES, Images
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
-from mmc_exporter.domain.signals import AlertKind, Signal, SignalState
+from mmc_exporter.domain.signals import ORDINARY_DIP, AlertKind, Rate, Signal, SignalState
 
 RESULTS_MISSING = AlertKind(
     name="MMCResultsMissing",
@@ -33,6 +35,9 @@ SPARED_BY_CHANCE = 1e-5  # that the rest of the site has a fault too, and merely
 # A finding that this share of the answered images lack is given only for some of them, such as one view. A change in
 # their mix moves its rate a long way, so it is missing only when it has all but gone.
 PARTIAL_FINDING, PARTIAL_MARGIN = 0.05, 0.9
+
+STORM_IMAGES = 400
+STORM_LASTS, STORM_IS_OVER = 0.07, 0.03  # the share of error codes among those images, and among their last quarter
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,24 +75,44 @@ class Answers(Detector):
     def fit(cls, reference: Reference) -> Self:
         return cls(reference, reference.images.findings())
 
-    def step(self, day: Day, state: None) -> Step:
+    @classmethod
+    def while_collecting(cls) -> Detector:
+        return _AnswersWhileCollecting()
+
+    def step(self, day: Day, state: dict[str, float] | None) -> Step:
+        """`state` has the highest share of missing results under each open alert, by the code of its scope."""
         if not self.findings:
             return Step([RESULTS_MISSING.signal(WHOLE_SITE, SignalState.UNKNOWN)])
+        signals, worst = [], {}
+        for signal in self._signals(day):
+            code, rate = str(signal.key.scope.code), signal.figures.get("recent")
+            share = (state or {}).get(code, 0) if signal.key in day.open_keys else 0
+            if signal.state is SignalState.RAISED and isinstance(rate, Rate):
+                share = max(share, rate.share)
+            worst |= {code: share} if share else {}
+            # A view that drops the unanswered rows also ends the gaps. Then the volume falls by about their share.
+            signals.append(signal.resting_on(level=min(1, (1 - share**1.5) / ORDINARY_DIP)))
+        return Step(signals, worst or None)
+
+    def _signals(self, day: Day) -> list[Signal]:
         recent = _recent(day, WHOLE_SITE)
         site_is_open = RESULTS_MISSING.key(WHOLE_SITE) in day.open_keys
         site = self._judge(WHOLE_SITE, recent, strictly=site_is_open)
         rooms = [signal for scope in day.scopes[1:] if (signal := self._in_point_of_care(day, scope))]
         failing = [signal.key.scope for signal in rooms if signal.state is not SignalState.CLEAR]
         if not failing:
-            return Step([site, *rooms])
+            return [
+                replace(site, state=SignalState.RAISED) if _has_storm(day, self.reference, site_is_open) else site,
+                *rooms,
+            ]
 
         there = np.any([recent.in_scope(scope) for scope in failing], axis=0)
         gaps = _gaps(recent, self.findings)
         stands_out = _far_fewer(gaps[~there], gaps[there])
         if stands_out and self._judge(WHOLE_SITE, recent.take(~there), strictly=True).state is SignalState.CLEAR:
-            return Step([replace(site, state=SignalState.CLEAR), *rooms])
+            return [replace(site, state=SignalState.CLEAR), *rooms]
         may_open = stands_out and not site_is_open and site.state is not SignalState.RAISED
-        return Step([site, *(signal for signal in rooms if may_open or signal.key in day.open_keys)])
+        return [site, *(signal for signal in rooms if may_open or signal.key in day.open_keys)]
 
     def _in_point_of_care(self, day: Day, scope: Scope) -> Signal | None:
         """A signal only if its alert is open or should be. That takes a handful of gaps, which have not ended."""
@@ -120,7 +145,7 @@ class Answers(Detector):
             found.append((state, rates))
         state = SignalState.worst(state for state, _ in found)
         rates = next((rates for own, rates in found if own is SignalState.RAISED), found[0][1])
-        return RESULTS_MISSING.signal(scope, state, "", **rates).resting_on(level=0)
+        return RESULTS_MISSING.signal(scope, state, "", **rates)
 
     def _usual_in(self, scope: Scope) -> _UsualGaps:
         """A point of care of which the reference has few images is compared with the whole site."""
@@ -129,6 +154,43 @@ class Answers(Detector):
             enough = scope.is_whole_site or len(own) >= ENOUGH_IMAGES
             self._usual[scope] = _UsualGaps.of(own, self.findings) if enough else self._usual_in(WHOLE_SITE)
         return self._usual[scope]
+
+
+class _AnswersWhileCollecting(Detector):
+    """Without a reference nothing is usual, but a model that has answered and then gives no result at all is dead."""
+
+    name, alerts = Answers.name, Answers.alerts
+
+    @classmethod
+    def fit(cls, reference: Reference) -> Self:
+        return cls()
+
+    def step(self, day: Day, state: None) -> Step:
+        so_far, week = day.windows[WHOLE_SITE].has_result(), day.week().has_result()
+        answered = np.flatnonzero(so_far)
+        if len(answered) < ENOUGH_IMAGES or not len(week):
+            return Step([])
+        if week.any():
+            return Step([RESULTS_MISSING.signal(WHOLE_SITE, SignalState.CLEAR)])
+        state, rates = compare_rates(~week, ~so_far[answered[0] : answered[-1] + 1], WEEK_MARGIN)
+        return Step([RESULTS_MISSING.signal(WHOLE_SITE, state, "", **rates)])
+
+
+def _has_storm(day: Day, reference: Reference, is_open: bool) -> bool:
+    """Whether surely more of a finding's latest answers are error codes than are tolerated, and they still come.
+
+    If the reference had more too, a code is how this model says "does not apply", and is a gap like any other.
+    """
+    habitual = {column for column, coded in reference.images.coded.items() if coded.mean() > STORM_LASTS}
+    for column, coded in day.windows[WHOLE_SITE].coded.items():
+        latest = coded[-STORM_IMAGES:]
+        if column in habitual or not column.startswith(PREDICTION_PREFIX) or not len(latest):
+            continue
+        if latest[-STORM_IMAGES // 4 :].mean() > STORM_IS_OVER:
+            lasts = is_open and latest.mean() >= STORM_LASTS
+            if lasts or far_above(latest, TOLERATED_SHARE, STORM_LASTS - TOLERATED_SHARE) is SignalState.RAISED:
+                return True
+    return False
 
 
 def _far_fewer(gaps: NDArray[np.bool_], others: NDArray[np.bool_]) -> bool:

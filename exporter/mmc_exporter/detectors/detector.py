@@ -93,7 +93,7 @@ class Detector(ABC):
         """Judge one day. `state` is what yesterday's step left, or None on the first day of a calibration."""
 
     @classmethod
-    def while_collecting(cls) -> Self | None:
+    def while_collecting(cls) -> "Detector | None":
         """The detector for a model that has no reference yet, if it can work without one."""
         return None
 

@@ -40,6 +40,7 @@ class Evaluation:
     alerts: tuple[Alert, ...]  # those that are open, and those that closed on this day
     states: Mapping[str, Any] = field(default_factory=dict)  # by detector
     # Each kind of alert whose signals for the whole site are all unknown, with the day on which that began.
+    # If the data of only one subject has stopped, its key is "kind/subject".
     unknown_since: Mapping[str, date] = field(default_factory=dict)
     # By detector. These are stored in tables of their own, and not with the rest.
     measurements: Mapping[str, Mapping[Scope, Any]] = field(default_factory=dict, compare=False)

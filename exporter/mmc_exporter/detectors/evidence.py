@@ -4,7 +4,7 @@ While an alert is raised, the monitor notes how many images a day showed it: in 
 and outside the points of care that were sound. A clear signal counts only if about as many are still seen.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -17,11 +17,12 @@ from mmc_exporter.domain.columns import EMBEDDING, LABEL_PREFIX, POINT_OF_CARE, 
 from mmc_exporter.domain.days import WEEK_DAYS
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import Scope
-from mmc_exporter.domain.signals import ANY_IMAGE, AlertKey, Signal, SignalState
+from mmc_exporter.domain.signals import ANY_IMAGE, ORDINARY_DIP, AlertKey, Signal, SignalState
 
-ORDINARY_DIP = 0.9  # of the images. A loss up to here is an ordinary week
 MOST_THINNING = 3  # with this many times fewer images, no signal is evidence
 FEWEST_NOTED = 20  # a smaller count comes and goes by chance
+FEWEST_DARK = 5  # of a device's images
+DEVICE_FIELDS = ("manufacturer", "manufacturer_model_name")
 LEAST_SUSPECT_SHARE = 0.05  # fewer of the site's images than this did not raise its alert
 
 
@@ -38,6 +39,7 @@ class Evidence(TypedDict):
 
     sound: list[str]  # the points of care that were clear when it opened, and have not been raised since
     seen: list[tuple[str, int, bool, float]]  # each `Sample`, with the most images that it has held
+    devices: list[tuple[str, str, int]]  # each column, with a field and the code of a device that filled it
 
 
 def weigh(
@@ -82,7 +84,24 @@ def _note(
             count *= min(1, _usual_count(key, sample.days, reference) / len(recent))
         if count >= FEWEST_NOTED or (sample.column == ANY_IMAGE and not sample.suspects_only):
             seen[sample] = max(seen.get(sample, 0), round(float(count), 1))
-    return Evidence(sound=sound, seen=[(*sample, count) for sample, count in sorted(seen.items())])
+    devices = {*map(tuple, known["devices"] if known else ()), *_devices(day.windows[key.scope], signal.columns)}
+    return Evidence(sound=sound, seen=[(*s, count) for s, count in sorted(seen.items())], devices=sorted(devices))
+
+
+def _devices(window: Images, columns: Collection[str]) -> Iterator[tuple[str, str, int]]:
+    """For each column, the devices that fill it."""
+    for field in DEVICE_FIELDS if columns else ():
+        codes, which, images = np.unique(window.category(field), return_inverse=True, return_counts=True)
+        for column in columns:
+            filled = np.bincount(which, has_value(window, column), len(codes))
+            filling = codes[(filled >= FEWEST_NOTED) & (filled > images / 2) & (codes != MISSING)]
+            yield from ((column, field, code) for code in filling.tolist())
+
+
+def _has_gone_dark(images: Images, column: str, field: str, code: int) -> bool:
+    """Whether a device's rows still come, and mostly lack a column."""
+    filled = has_value(images, column)[images.category(field) == np.uint64(code)]
+    return len(filled) >= FEWEST_DARK and bool(filled.mean() < 1 / MOST_THINNING)
 
 
 def _samples(signal: Signal, window_days: int, *, has_suspects: bool) -> Iterator[Sample]:
@@ -94,7 +113,7 @@ def _samples(signal: Signal, window_days: int, *, has_suspects: bool) -> Iterato
 def _as_in_reference(key: AlertKey, reference: Reference) -> Evidence:
     """For an alert that an earlier release raised, and so noted nothing of."""
     days = reference.method.window_days
-    return Evidence(sound=[], seen=[(ANY_IMAGE, days, False, _usual_count(key, days, reference))])
+    return Evidence(sound=[], seen=[(ANY_IMAGE, days, False, _usual_count(key, days, reference))], devices=[])
 
 
 def _usual_count(key: AlertKey, days: int, reference: Reference) -> float:
@@ -111,6 +130,11 @@ def _unless_thin(signal: Signal, day: Day, evidence: Evidence) -> Signal:
         thinning[column] = max(thinning.get(column, 0), ORDINARY_DIP * then / max(int(counted.sum()), 0.1))
     level = max(signal.level, 1 / MOST_THINNING)
     lacking = [column for column, times in thinning.items() if times > 1 and level * times >= 1]
+    # Labels may come weeks late, so only a whole window shows that they have stopped.
+    window, week = day.windows[signal.key.scope], day.week(signal.key.scope)
+    for column, field, code in evidence["devices"]:
+        if _has_gone_dark(window if column.startswith(LABEL_PREFIX) else week, column, field, code):
+            lacking.append(column)
     return signal.for_lack_of(ANY_IMAGE if ANY_IMAGE in lacking else lacking[0]) if lacking else signal
 
 

@@ -135,14 +135,16 @@ def alerts_after(
 
 
 def unknown_since(yesterday: Evaluation | None, day: date, signals: Mapping[AlertKey, Signal]) -> dict[str, date]:
-    """Each kind of alert whose signals for the whole site are all unknown, with the day on which that began."""
+    """What is unknown across the whole site, with the day on which that began. See `Evaluation.unknown_since`."""
     site = [signal for key, signal in signals.items() if key.scope.is_whole_site]
     known = {signal.key.alert for signal in site if signal.state is not SignalState.UNKNOWN}
     since = {}
-    for signal in (signal for signal in site if signal.key.alert not in known):
-        days = signal.figures.get(DAYS_WITHOUT)
-        first = day - int(days - 1) * DAY if isinstance(days, float) else day
-        since[signal.key.alert] = (yesterday.unknown_since if yesterday else {}).get(signal.key.alert, first)
+    for signal in site:
+        alert, days = signal.key.alert, signal.figures.get(DAYS_WITHOUT)
+        if alert not in known or days:
+            name = f"{alert}/{signal.key.subject}" if alert in known else alert
+            first = day - int(days - 1) * DAY if isinstance(days, float) else day
+            since[name] = (yesterday.unknown_since if yesterday else {}).get(name, first)
     return since
 
 

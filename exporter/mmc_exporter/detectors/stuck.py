@@ -43,6 +43,8 @@ class State(TypedDict, total=False):
     """What is known of one scope."""
 
     answer: Answer  # the one that is stuck
+    share: float  # of the answers, that it makes up
+    unanswered: float  # the share of images without a result when it was found
     repaired: int  # the day on which the last one was. Earlier answers are not held against the model
 
 
@@ -74,11 +76,15 @@ class Stuck(Detector):
             signal, answer = self._judge(scope, images, before, is_open)
             if not scope.is_whole_site and not is_open and not (answer and self._only_in(scope, answer, answered)):
                 continue
+            if is_open and signal.state is SignalState.CLEAR and self._gives_nothing_now(day, scope, before):
+                signal = signal.for_lack_of(PREDICTION_PREFIX + self.findings[0])
             signals.append(signal)
             if signal.state is not SignalState.CLEAR:
                 rest = rest.take(~rest.in_scope(scope))
             if answer:
-                states[key] = before | State(answer=answer)
+                stuck = _is(np.array(answer, np.float32), images.outputs(self.findings)[-LATEST_ANSWERS:])
+                noted = State(answer=answer, share=_share(stuck))
+                states[key] = before | noted | (State() if is_open else State(unanswered=self._unanswered(day, scope)))
             elif is_open and signal.state is SignalState.CLEAR:
                 states[key] = before | State(repaired=day.ordinal)
         return Step(signals, states or None)
@@ -96,6 +102,17 @@ class Stuck(Detector):
                 signal = RESULTS_STUCK.signal(scope, SignalState.RAISED, stuck=partly)
                 return signal.resting_on(*columns), [None if math.isnan(x) else x for x in answer.tolist()]
         return RESULTS_STUCK.signal(scope, state_of_run).resting_on(level=0), None
+
+    def _unanswered(self, day: Day, scope: Scope, latest: int = LATEST_ANSWERS) -> float:
+        """The share of a scope's latest images that have no result."""
+        return float(np.isnan(day.windows[scope].outputs(self.findings)[-latest:]).all(axis=1).mean())
+
+    def _gives_nothing_now(self, day: Day, scope: Scope, state: State) -> bool:
+        """Whether the stuck answer has only given way to blanks or error codes."""
+        if not (share := state.get("share")):
+            return False
+        turns = (math.ceil(times * MISSED_TURNS / share) for times in (1, 3))
+        return max(self._unanswered(day, scope, latest) for latest in turns) > state.get("unanswered", 0) + share / 2
 
     def _repeated(self, latest: NDArray[np.float32]) -> list[NDArray[np.float32]]:
         """The answers that come far too often, the commonest first."""

@@ -35,6 +35,7 @@ class Rate:
 
 
 Figures = Mapping[str, float | str | Rate]
+ORDINARY_DIP = 0.9  # a week with this share of the images has not thinned out
 LACKING = "lacking"  # the figure that says why a signal which would be clear is unknown
 DAYS_WITHOUT = "days_without"  # the figure of an unknown signal whose data ended some days ago
 ANY_IMAGE = "images"  # what is lacking, if it is no one column

@@ -1,5 +1,6 @@
 """The verdict on a model, which the metrics, the pages, the report and `explain` all give."""
 
+from calendar import FRIDAY
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime
@@ -67,7 +68,8 @@ def verdict_on(evaluation: Evaluation | None, due: date | None = None, *, failin
 
 
 def is_stale(scored: date, due: date | None) -> bool:
-    return due is not None and (due - scored).days >= STALE_DAYS
+    """A site that is shut at weekends has nothing newer than Friday on Monday morning."""
+    return due is not None and (due - scored).days >= STALE_DAYS + (scored.weekday() == FRIDAY)
 
 
 def _of_alerts(level: VerdictLevel, alerts: Sequence[Alert]) -> Verdict:
@@ -101,7 +103,9 @@ def _not_watched(gap: Gap, action: str, alert: str | None = None, reason: str = 
 def _outdated(day: date, due: date | None, failing: bool) -> Iterator[Verdict]:
     gap, reason = Gap("New images are not checked.", day + DAY), f"Nothing after {day} has been checked."
     if failing:
-        yield _not_watched(gap, _READ_THE_LOG, "MMCPassesFailing", reason)
+        yield _not_watched(
+            gap, _READ_THE_LOG, "MMCPassesFailing", f"{reason} The monitor's last try failed, or was refused."
+        )
     elif is_stale(day, due):
         yield _not_watched(gap, _CHECK_THE_FEED, "MMCScoresStale", reason)
 
@@ -116,11 +120,13 @@ def _blind_spots(evaluation: Evaluation, alerts: Sequence[Alert]) -> Iterator[Ve
         yield _not_watched(
             Gap("A part of the monitor has failed.", since), DETECTOR_FAILED.advice, DETECTOR_FAILED.name
         )
+    paging = {alert.key.alert for alert in alerts if alert.key.scope.is_whole_site and alert.severity == "critical"}
     for kind in ALERT_KINDS.values():
-        is_open = any(alert.key.alert == kind.name and alert.key.scope.is_whole_site for alert in alerts)
-        if kind.question and kind.name in evaluation.unknown_since and not (is_open and kind.severity == "critical"):
-            action = f"Find out why {kind.unknown_because}. `mmc-exporter check` shows what the source brings."
-            yield _not_watched(Gap(_cannot_be_said(kind), evaluation.unknown_since[kind.name]), action)
+        for unknown, since in sorted(evaluation.unknown_since.items()):
+            name, _, subject = unknown.partition("/")
+            if name == kind.name and kind.question and name not in paging:
+                action = f"Find out why {kind.unknown_because}. `mmc-exporter check` shows what the source brings."
+                yield _not_watched(Gap(_cannot_be_said(kind, subject), since), action)
 
 
 def _collecting(alerts: Sequence[Alert]) -> Verdict:
@@ -142,5 +148,6 @@ def _never_watched(evaluation: Evaluation) -> Iterator[Gap]:
                 yield Gap(_cannot_be_said(kind))
 
 
-def _cannot_be_said(kind: AlertKind) -> str:
-    return f"It cannot be said whether {kind.question}, because {kind.unknown_because}."
+def _cannot_be_said(kind: AlertKind, subject: str = "") -> str:
+    about = f" for {kind.subject_title(subject)}" if subject else ""
+    return f"It cannot be said whether {kind.question}{about}, because {kind.unknown_because}."

@@ -13,6 +13,7 @@ from mmc_exporter.domain.outputs import Output
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.domain.signals import DAYS_WITHOUT, AlertKind, Signal, SignalState
 
+STOPPED_DAYS = 14  # without a label of one finding
 _AVERAGES_IN_WORDS = {"macro": "the mean of the findings", "micro": "all findings pooled"}
 
 PERFORMANCE_LOW = AlertKind(
@@ -23,7 +24,7 @@ PERFORMANCE_LOW = AlertKind(
     figures_text="{auroc:.2f}",
     advice="Tell the model's clinical owner that its accuracy is low.",
     question="the model is as accurate as it was",
-    unknown_because="there are too few labels",
+    unknown_because="too few of its results have labels",
     json_name="auroc_low",
     subject_title=lambda finding: _AVERAGES_IN_WORDS.get(finding) or Output(finding=finding).title.lower(),
     subject_labels=lambda finding: {"finding": finding},
@@ -55,10 +56,21 @@ class Performance(Detector):
             signal.key.scope.is_whole_site for signal in signals
         ):
             # Either the reference or this window has too few of them.
-            figures = {DAYS_WITHOUT: _days_without_labels(day)}
+            figures = {DAYS_WITHOUT: _days_without_labels(day) or None}
             unknown = PERFORMANCE_LOW.signal(WHOLE_SITE, SignalState.UNKNOWN, "micro", **figures)
             return Step([*signals, unknown], True, measured)
-        return Step(signals, state, measured)
+        return Step([*signals, *self._findings_without_labels(day, signals)], state, measured)
+
+    def _findings_without_labels(self, day: Day, signals: Sequence[Signal]) -> Iterator[Signal]:
+        """An unknown signal for each finding whose labels have stopped, while those of others go on."""
+        bands, judged = self._bands(WHOLE_SITE), {signal.key for signal in signals}
+        for finding in bands.findings:
+            key = PERFORMANCE_LOW.key(WHOLE_SITE, finding)
+            if f"{finding}/auroc" in bands.ranges and key not in judged:
+                days = _days_without_labels(day, (finding,))
+                if days is None or days >= (_days_without_labels(day) or 0) + STOPPED_DAYS:
+                    without = {DAYS_WITHOUT: days or self.reference.method.window_days}
+                    yield PERFORMANCE_LOW.signal(WHOLE_SITE, SignalState.UNKNOWN, finding, **without)
 
     def _only_the_reference_has_labels(self, day: Day, scope: Scope) -> bool:
         """A window still holds the reference's labels for weeks after it, but they say nothing of the days since."""
@@ -70,11 +82,11 @@ class Performance(Detector):
         return self.reference.of(scope).bands.get(scope) or replace(self.reference.bands[WHOLE_SITE], ranges={})
 
 
-def _days_without_labels(day: Day) -> int | None:
+def _days_without_labels(day: Day, findings: tuple[str, ...] = ()) -> int | None:
     """How many of the latest days have no label, if the window shows when they stopped."""
     window = day.windows[WHOLE_SITE]
-    labelled = window.days[~np.isnan(window.truths(tuple(window.labels))).all(axis=1)]
-    return (day.ordinal - int(labelled[-1]) or None) if len(labelled) else None
+    labelled = window.days[~np.isnan(window.truths(findings or tuple(window.labels))).all(axis=1)]
+    return day.ordinal - int(labelled[-1]) if len(labelled) else None
 
 
 def auroc_signals(scope: Scope, measures: Sequence[Measure]) -> Iterator[Signal]:

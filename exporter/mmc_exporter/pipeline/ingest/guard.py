@@ -105,7 +105,9 @@ class Guard:
                 if name not in reconfigured:
                     replaced[name].append(difference)
 
-        objection = reuse or next(self._lacks(lost), None) or next(self._rewrites(replaced), None)
+        # Restarted ids alone cost no stored image, so a person must hear if this read would also lose some.
+        findings = (reuse, next(self._lacks(lost), None), next(self._rewrites(replaced), None))
+        objection = ", and ".join(filter(None, findings)) or None
         # A mirror that was restored from a backup has yet to catch up with its newest days.
         kept = self._too_many(lost) | {row.image_id for row in lost if row.day > newest}
         kept_values = {name: ids for name, rows in blanked.items() if (ids := self._too_many(rows, name))}

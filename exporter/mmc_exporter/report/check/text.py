@@ -1,7 +1,7 @@
 """What `check` tells a new site."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime
 
 from mmc_exporter.config import Config, ModelConfig
@@ -14,6 +14,7 @@ from mmc_exporter.pipeline.frozen_settings import raise_if_edited
 from mmc_exporter.report.check.numbers import number_lines
 from mmc_exporter.report.check.survey import Survey, arrival, reference_problem, take_survey
 from mmc_exporter.store import Store, calibrations
+from mmc_exporter.store.calibrations import Calibration
 
 
 def check_lines(config: Config, name: str) -> Iterator[str]:
@@ -36,19 +37,16 @@ def check_lines(config: Config, name: str) -> Iterator[str]:
     yield from number_lines(survey.numbers, model)
     yield from _lateness_lines(survey, model, now.astimezone(config.timezone).date())
     yield from _file_lines(survey, model)
-    yield from _scope_lines(survey, model)
 
+    history: list[Calibration] = []
     if store := Store.open_if_there(config.store):
         with store.read() as connection:
             history = calibrations.load(connection, name)
-        if history:
-            raise_if_edited(config, history)
-            latest = history[-1]
-            yield (
-                f"\n  Calibration {latest.id} ({latest.reference_from} to {latest.reference_to}) is frozen. "
-                "Only `mmc-exporter calibrate` changes it."
-            )
-            return
+    yield from _scope_lines(survey, model, history)
+    if history:
+        raise_if_edited(config, history)
+        yield "\n  A calibration is frozen. Only `mmc-exporter calibrate` changes it."
+        return
     if survey.images and not any(n != "model_version" and not n.startswith(LABEL_PREFIX) for n in survey.values):
         raise ExporterError(f"models.{name}.source: no column has anything to watch. Add fields, outputs or images.")
     if problem := reference_problem(survey, model, WHOLE_SITE):
@@ -112,13 +110,16 @@ def _file_lines(survey: Survey, model: ModelConfig) -> Iterator[str]:
             yield f"  Their headers give: {', '.join(fields)}"
 
 
-def _scope_lines(survey: Survey, model: ModelConfig) -> Iterator[str]:
+def _scope_lines(survey: Survey, model: ModelConfig, history: Sequence[Calibration]) -> Iterator[str]:
     period = model.reference
     yield f"\n  Reference {period.first} to {period.last}, with windows of {model.window_days} days"
     for scope in survey.scopes():
         images = sum(count for day, count in survey.volume[scope].items() if period.first <= day <= period.last)
         intake = survey.intake(scope)
         lead = f"    {scope.title}: {images:,} images, and lately {intake.daily_volume:.1f} a day;"
+        if history and (own := calibrations.in_force(history, scope, date.max)).scope(scope).components:
+            yield f"{lead} has calibration {own.id}, of {own.reference_from} to {own.reference_to}."
+            continue
         problem = reference_problem(survey, model, scope)
         if problem is None:
             waiting = survey.newest is None or survey.newest < period.last
@@ -137,6 +138,6 @@ def _scope_lines(survey: Survey, model: ModelConfig) -> Iterator[str]:
         when = f", once {better.last} is due" if survey.newest and better.last > survey.newest else ""
         if not scope.is_whole_site and better.window_days <= model.window_days:
             command = f"mmc-exporter calibrate --point-of-care NAME --from {better.first} --to {better.last}"
-            yield f"      It can have a reference of its own{when}: {command}"
+            yield f"      It can have a reference of its own{when}, if the model worked there then: {command}"
         else:
             yield f"      This would work{when}: {better}"
