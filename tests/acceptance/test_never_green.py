@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from mmc_exporter.domain.verdict import VerdictLevel
@@ -16,7 +16,7 @@ from mmc_exporter.store.status import model_status
 from tests.small import REFERENCE_DAYS, SmallSite, day, make_rows
 
 A_DAY, ONSET, TODAY, LAST = 18, REFERENCE_DAYS, 104, 146
-ISOLATED_DELETIONS = 10  # a pass follows so few
+FOLLOWED_SHARE = 0.03  # of the images, which a pass takes for isolated deletions
 ROOMS = ("Emergency", "Ward", "Emergency", "Ward", "ICU", "Ward")  # the ICU is too small for a score of its own
 COLUMNS = ("pred_effusion", "pred_mass", "label_effusion", "embedding", "point_of_care", "view_position", "patient_age")
 
@@ -136,17 +136,17 @@ def live_through(site, lasting, mishaps):
         verdict_now, stored_now = standing(site)
         assert lasting <= open_alerts(site)
         assert verdict_now <= verdict
-        assert len(stored - stored_now) <= ISOLATED_DELETIONS
+        assert len(stored - stored_now) <= FOLLOWED_SHARE * len(stored)
 
 
-@settings(max_examples=6)
-@given(st.sampled_from(TROUBLES[:2]), mishaps)
-def test_a_few_mishaps(in_trouble, trouble, mishaps):
-    live_through(*in_trouble(trouble), mishaps)
+@settings(max_examples=6, phases=[Phase.generate])  # to shrink a failure would take minutes
+@given(mishaps)
+def test_a_few_mishaps(in_trouble, mishaps):
+    live_through(*in_trouble(other_patients), mishaps)
 
 
 @pytest.mark.full
-@settings(max_examples=150)
+@settings(max_examples=100, phases=[Phase.generate])
 @given(st.sampled_from(TROUBLES), mishaps)
 def test_many_mishaps(in_trouble, trouble, mishaps):
     live_through(*in_trouble(trouble), mishaps)

@@ -74,9 +74,12 @@ def test_each_alert_of_a_detector_has_a_rule_of_its_severity_and_no_other_rule_i
 
 @pytest.mark.parametrize("name", ALERT_KINDS)
 def test_a_rule_about_a_model_only_repeats_what_the_exporter_has_decided(name):
-    one_series = r"max (by|without) \([\w, ]+\) \(mmc:(current|paging)\{([^{}]+)\}\)( == 1)?"
-    selector = re.fullmatch(one_series, ALERTS[name]["expr"].strip())[3]
-    assert "alert_open" not in selector or f'alert="{name}"' in selector
+    expression = " ".join(ALERTS[name]["expr"].split())
+    series = r"mmc:(current|paging)\{[^{}]+\}( == 1)?"
+    or_its_flag = rf"( or {series} unless on \(model\) {series})?"
+    assert re.fullmatch(rf"max (by|without) \([\w, ]+\) \( ?{series}{or_its_flag} ?\)( == 1)?", expression)
+    named = set(re.findall(r'alert="(\w+)"', expression))
+    assert named == {name} or not (named or "alert_open" in expression)
 
 
 def test_the_runbook_page_and_the_kubernetes_rules_are_current():

@@ -122,14 +122,14 @@ def _usual_count(key: AlertKey, days: int, reference: Reference) -> float:
 
 
 def _unless_thin(signal: Signal, day: Day, evidence: Evidence) -> Signal:
-    """A score falls as its images thin out. So with half the images, it must be under half its bar."""
+    """Fewer images give a lower and noisier score. So with half of them, it must be under a quarter of its bar."""
     thinning: dict[str, float] = {}
     for column, days, suspects_only, then in evidence["seen"]:
         recent = day.last(days, signal.key.scope)
         counted = has_value(recent, column) & (_suspects(recent, evidence["sound"]) if suspects_only else True)
         thinning[column] = max(thinning.get(column, 0), ORDINARY_DIP * then / max(int(counted.sum()), 0.1))
-    level = max(signal.level, 1 / MOST_THINNING)
-    lacking = [column for column, times in thinning.items() if times > 1 and level * times >= 1]
+    level = max(signal.level, 1 / MOST_THINNING**2)
+    lacking = [column for column, times in thinning.items() if times > 1 and level * times**2 >= 1]
     # Labels may come weeks late, so only a whole window shows that they have stopped.
     window, week = day.windows[signal.key.scope], day.week(signal.key.scope)
     for column, field, code in evidence["devices"]:

@@ -58,9 +58,9 @@ class Signal:
     figures: Figures = field(default_factory=dict)
     # The next two are not stored. They let the monitor tell a recovery from data that has only thinned out.
     columns: tuple[str, ...] = field(default=(), compare=False)
-    level: float = field(default=0.5, compare=False)
+    level: float = field(default=0.25, compare=False)
 
-    def resting_on(self, *columns: str, level: float = 0.5) -> "Signal":
+    def resting_on(self, *columns: str, level: float = 0.25) -> "Signal":
         """The signal with the source's columns that it was judged on, and its measure as a share of the bar."""
         return replace(self, columns=columns, level=level)
 

@@ -61,7 +61,7 @@ def _replay(connection: Connection, model: str) -> Iterator[dict[str, Any]]:
 def _writes(connection: Connection, model: str) -> list[tuple[int, date, datetime]]:
     tables = (schema.scores, schema.performance)
     each = (select(t.c.event_id, t.c.day, t.c.computed_at).where(t.c.model == model) for t in tables)
-    return sorted(connection.execute(union(*each)).tuples())
+    return sorted(map(tuple, connection.execute(union(*each))))
 
 
 def _rows_then(connection: Connection, table: Table, model: str, day: date, event_id: int) -> list[RowMapping]:
