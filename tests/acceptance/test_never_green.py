@@ -107,14 +107,15 @@ def in_trouble(tmp_path_factory):
     @cache
     def scored(trouble):
         site = SmallSite(tmp_path_factory.mktemp("site"), hospital(trouble), draws=1).catch_up(TODAY)
-        return site, open_alerts(site) & open_alerts(copy(site).catch_up(LAST))
+        return site, never_closed(site) & never_closed(copy(site).catch_up(LAST))
 
     return lambda trouble: (copy(scored(trouble)[0]), scored(trouble)[1])
 
 
-def open_alerts(site):
-    """Each with the day on which it opened, so that one which closes and opens again is another."""
-    return {alert[:4] for alert in site.alerts() if alert[4] is None}
+def never_closed(site):
+    """The open alerts, but for those that have closed since today and opened again."""
+    alerts = site.alerts()
+    return {a[:3] for a in alerts if a[4] is None} - {a[:3] for a in alerts if a[4] and a[4] >= TODAY}
 
 
 def standing(site):
@@ -134,7 +135,7 @@ def live_through(site, lasting, mishaps):
     for today in (TODAY + 12, LAST):
         site.attempt(today)  # a refusal is as good an ending as any
         verdict_now, stored_now = standing(site)
-        assert lasting <= open_alerts(site)
+        assert lasting <= never_closed(site)
         assert verdict_now <= verdict
         assert len(stored - stored_now) <= FOLLOWED_SHARE * len(stored)
 
