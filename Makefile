@@ -6,7 +6,8 @@ TORCH_PIN := $(shell grep -o '^torch==[0-9.]*' requirements.lock)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT_INSTALL = $(SUDO) apt-get update -q && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends
 SERVERS := postgresql prometheus prometheus-alertmanager chromium fonts-dejavu-core git
-PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+# One process more than a small machine has cores, since many tests wait for a server.
+PYTEST := $(BIN)/pytest -n 3 --dist loadfile
 
 .PHONY: benchmark demo up install servers lint test test-full detection lock
 

@@ -133,7 +133,7 @@ class Answers(Detector):
         alone = np.flatnonzero(gaps.sum(axis=0) > gaps[:, 0].sum()).tolist()
         found = []
         for column in (0, *alone):
-            margin = ease * (PARTIAL_MARGIN if usual.partial[column] else WEEK_MARGIN)
+            margin = PARTIAL_MARGIN if usual.partial[column] else ease * WEEK_MARGIN
             state, rates = compare_rates(gaps[:, column], usual.gaps[:, column], margin)
             # The latest days alone let a busy site hear the next morning. The reference's own bad days set that bar,
             # so a model that never runs on Sundays does not page every Monday.
