@@ -45,7 +45,7 @@ from tests.small_models import small_vit
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
-ARCHIVES = sorted((ROOT / "tests" / "stores").glob("*.tar.xz"))
+ARCHIVES = sorted((ROOT / "tests" / "stores").glob("????.tar.xz"))  # those of SQLite
 DICOM_SAMPLES = Path(pydicom.__file__).parent / "data" / "test_files"
 LOCKED = COMMAND.parent
 TOLERANCE = 0.01
@@ -274,7 +274,7 @@ def test_the_lowest_versions_refuse_a_gzipped_file_that_is_cut_short(lowest, tmp
     whole = gzip.compress((site.folder / "rows.csv").read_bytes())
     (site.folder / "rows.csv.gz").write_bytes(whole[: len(whole) * 9 // 10])
     site.edit("m", source={"file": "rows.csv.gz"})
-    assert "file is complete" in site.run("run", status=1).stderr
+    assert "Check that it is complete" in site.run("run", status=1).stderr
 
 
 @pytest.mark.full
