@@ -83,7 +83,8 @@ class Answers(Detector):
         """`state` has the highest share of missing results under each open alert, by the code of its scope."""
         if not self.findings:
             return Step([RESULTS_MISSING.signal(WHOLE_SITE, SignalState.UNKNOWN)])
-        signals, worst = [], {}
+        signals = []
+        worst: dict[str, float] = {}
         for signal in self._signals(day):
             code, rate = str(signal.key.scope.code), signal.figures.get("recent")
             share = (state or {}).get(code, 0) if signal.key in day.open_keys else 0
@@ -172,8 +173,8 @@ class _AnswersWhileCollecting(Detector):
             return Step([])
         if week.any():
             return Step([RESULTS_MISSING.signal(WHOLE_SITE, SignalState.CLEAR)])
-        state, rates = compare_rates(~week, ~so_far[answered[0] : answered[-1] + 1], WEEK_MARGIN)
-        return Step([RESULTS_MISSING.signal(WHOLE_SITE, state, "", **rates)])
+        found, rates = compare_rates(~week, ~so_far[answered[0] : answered[-1] + 1], WEEK_MARGIN)
+        return Step([RESULTS_MISSING.signal(WHOLE_SITE, found, "", **rates)])
 
 
 def _has_storm(day: Day, reference: Reference, is_open: bool) -> bool:

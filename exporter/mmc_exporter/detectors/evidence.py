@@ -84,7 +84,8 @@ def _note(
             count *= min(1, _usual_count(key, sample.days, reference) / len(recent))
         if count >= FEWEST_NOTED or (sample.column == ANY_IMAGE and not sample.suspects_only):
             seen[sample] = max(seen.get(sample, 0), round(float(count), 1))
-    devices = {*map(tuple, known["devices"] if known else ()), *_devices(day.windows[key.scope], signal.columns)}
+    devices = {(column, field, code) for column, field, code in known["devices"]} if known else set()
+    devices.update(_devices(day.windows[key.scope], signal.columns))
     return Evidence(sound=sound, seen=[(*s, count) for s, count in sorted(seen.items())], devices=sorted(devices))
 
 
