@@ -47,7 +47,7 @@ test: servers lint
 	$(PYTEST) -m 'not full'
 
 test-full: servers lint
-	$(PYTEST)
+	MMC_TEST_FULL=1 $(PYTEST)
 
 benchmark: servers install
 	$(BIN)/python -m benchmarks

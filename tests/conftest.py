@@ -1,9 +1,12 @@
 import os
+import pickle
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from mmc_exporter.pipeline.workers import Workers
 from tests.services import Postgres
 
 pytest_plugins = ["tests.scored"]
@@ -12,6 +15,24 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def remember_distances():
+    """Most small sites have the same reference, so a test process measures each of its tasks once."""
+    measure, known = Workers.measure, {}
+
+    def remembering(workers, tasks, advance, amount):
+        if workers._scheduler:
+            return measure(workers, tasks, advance, amount)
+        keys = [sha256(pickle.dumps(task)).digest() for task in tasks]
+        if new := {key: task for key, task in zip(keys, tasks, strict=True) if key not in known}:
+            known.update(zip(new, measure(workers, list(new.values()), advance, amount), strict=True))
+        return [list(known[key]) for key in keys]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Workers, "measure", remembering)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,8 @@ from tests.services import load_csv
 from tests.sites import Site
 
 NIH_BEFORE_THE_SHIFT = "2020-03-09"
+# `make test-full` scores it at the default settings, which takes four times as long.
+NIH_SETTINGS = {} if os.environ.get("MMC_TEST_FULL") else {"draws": 4}
 
 
 @pytest.fixture(scope="session")
@@ -39,7 +41,7 @@ def restore(postgres, path):
 
 def _nih_site(folder, url):
     model = {"source": {"url": url, "table": "mmc_images"}, "reference": {"from": "2019-10-01", "to": "2019-12-31"}}
-    site = Site(folder).configure(store=url, models={"chest-xray": model})
+    site = Site(folder).configure(store=url, models={"chest-xray": model | NIH_SETTINGS})
     site.url = url
     return site
 

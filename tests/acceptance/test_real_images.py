@@ -4,6 +4,7 @@ import csv
 from datetime import date, timedelta
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from tests.dicom_files import write_dicom
@@ -13,6 +14,7 @@ from tests.sites import Site
 FIRST = date(2024, 1, 1)
 
 
+@pytest.mark.full
 def test_another_hospitals_images_are_rejected_and_page_within_two_weeks(shared_data, database_url, tmp_path):
     random = np.random.default_rng(0)
     nih = list(random.permutation(sorted((shared_data / "nih-images").iterdir())))

@@ -128,7 +128,11 @@ def test_every_series_of_the_old_release_keeps_its_value_but_for_a_warning_that_
     # This warning was raised a few days before, and has yet to see its week of clear signals.
     held = (("component", "view_position"), ("group", "metadata"), ("model", "m"), ("scope", "overall"))
     for now in (series(site.metrics()), series(site.catch_up().metrics())):
-        assert {name for name, *_ in now.keys() - old.keys()} == {"mmc_alert_open", "mmc_verdict"}
+        assert {name for name, *_ in now.keys() - old.keys()} == {
+            "mmc_alert_open",
+            "mmc_verdict",
+            "mmc_utc_offset_seconds",
+        }
         changed = {key: (value, now.get(key)) for key, value in old.items() if now.get(key) != value}
         assert changed == {("mmc_component_drifted", *held): (0, 1)}
 

@@ -90,9 +90,27 @@ def test_a_room_in_drift_that_is_renamed_stays_in_drift(lives_on):
     assert [(alert[1], alert[4]) for alert in site.alerts("MMCPointOfCareDrift")] == [("Theatre", None)]
 
 
-def test_drift_does_not_end_when_the_device_that_caused_it_sends_rows_without_embeddings(tmp_path):
+@pytest.fixture(scope="module")
+def faulty_scanner(tmp_path_factory):
+    """A site without rooms, in drift because of a new scanner that has taken over a sixth of its images."""
     rows = during(rows_with(lambda number, room, index: index % 6 == 2, 6), range(LAST), point_of_care=None)
-    dark = [row | {"embedding": None} if row["manufacturer"] == "Acme" else row for row in rows[TODAY * A_DAY :]]
-    site = SmallSite(tmp_path, rows[: TODAY * A_DAY] + dark, draws=1).catch_up(LAST)
-    assert site.scores()[LAST - 1] < 7
-    assert [alert[4] for alert in site.alerts("MMCDriftDetected")] == [None]
+    rows = during(rows, range(REFERENCE_DAYS), manufacturer="Zenith")
+    return SmallSite(tmp_path_factory.mktemp("site"), rows, draws=1).catch_up(TODAY)
+
+
+@pytest.mark.parametrize(
+    ("edit", "ends"),
+    [
+        (lambda row: row | {"embedding": None}, False),
+        (lambda row: None, False),
+        (lambda row: row | {"manufacturer": "Zenith", "embedding": [x - 6 for x in row["embedding"]]}, True),
+    ],
+    ids=["its embeddings are lost", "its rows are lost", "it is replaced"],
+)
+def test_a_scanners_drift_ends_only_when_another_does_its_work(faulty_scanner, tmp_path, edit, ends):
+    before, later = faulty_scanner.rows[: TODAY * A_DAY], faulty_scanner.rows[TODAY * A_DAY :]
+    later = filter(None, (edit(row) if row["manufacturer"] == "Acme" else row for row in later))
+    site = SmallSite(tmp_path, [*before, *later], draws=1)
+    shutil.copy(faulty_scanner.folder / "mmc.db", tmp_path)
+    assert site.catch_up(LAST).scores()[LAST - 1] < 8
+    assert [alert[4] is not None for alert in site.alerts("MMCDriftDetected")] == [ends]

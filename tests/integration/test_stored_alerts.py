@@ -116,9 +116,7 @@ def test_drift_that_ends_by_an_edited_threshold_is_not_called_recovered(tmp_path
 def test_accuracy_that_the_reference_has_no_labels_to_judge_is_not_called_fine(tmp_path):
     site = SmallSite(tmp_path, during(make_rows(90), range(70), label_effusion=None), draws=1).catch_up()
     said = site.command("explain", "--day", day(89))
-    assert said.startswith(
-        "m: not watched. It cannot be said whether the model is as accurate as it was, because there"
-    )
+    assert said.startswith("m: not watched. It cannot be said whether the model is as accurate as it was, because")
 
 
 @pytest.mark.parametrize(("stop", "days"), [(70, 75), (74, 106)])

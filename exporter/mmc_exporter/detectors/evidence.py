@@ -34,12 +34,20 @@ class Sample(NamedTuple):
     suspects_only: bool  # only those outside the sound points of care
 
 
+class Device(NamedTuple):
+    """A scanner maker or model that fills a column."""
+
+    column: str
+    field: str
+    code: int
+
+
 class Evidence(TypedDict):
     """What showed one open alert. It is stored as JSON."""
 
     sound: list[str]  # the points of care that were clear when it opened, and have not been raised since
     seen: list[tuple[str, int, bool, float]]  # each `Sample`, with the most images that it has held
-    devices: list[tuple[str, str, int]]  # each column, with a field and the code of a device that filled it
+    devices: list[tuple[str, str, int, float]]  # each `Device`, with the largest share of the images that it has had
 
 
 def weigh(
@@ -84,25 +92,35 @@ def _note(
             count *= min(1, _usual_count(key, sample.days, reference) / len(recent))
         if count >= FEWEST_NOTED or (sample.column == ANY_IMAGE and not sample.suspects_only):
             seen[sample] = max(seen.get(sample, 0), round(float(count), 1))
-    devices = {(column, field, code) for column, field, code in known["devices"]} if known else set()
-    devices.update(_devices(day.windows[key.scope], signal.columns))
-    return Evidence(sound=sound, seen=[(*s, count) for s, count in sorted(seen.items())], devices=sorted(devices))
+    shares = {Device(column, field, code): share for column, field, code, share in known["devices"]} if known else {}
+    for device, share in _devices(day.windows[key.scope], (ANY_IMAGE, *signal.columns)):
+        shares[device] = max(shares.get(device, 0), share)
+    return Evidence(
+        sound=sound,
+        seen=[(*sample, count) for sample, count in sorted(seen.items())],
+        devices=[(*device, share) for device, share in sorted(shares.items())],
+    )
 
 
-def _devices(window: Images, columns: Collection[str]) -> Iterator[tuple[str, str, int]]:
-    """For each column, the devices that fill it."""
-    for field in DEVICE_FIELDS if columns else ():
+def _devices(window: Images, columns: Collection[str]) -> Iterator[tuple[Device, float]]:
+    """For each column, the devices that fill it, with their share of the images."""
+    for field in DEVICE_FIELDS:
         codes, which, images = np.unique(window.category(field), return_inverse=True, return_counts=True)
         for column in columns:
             filled = np.bincount(which, has_value(window, column), len(codes))
-            filling = codes[(filled >= FEWEST_NOTED) & (filled > images / 2) & (codes != MISSING)]
-            yield from ((column, field, code) for code in filling.tolist())
+            for at in np.flatnonzero((filled >= FEWEST_NOTED) & (filled > images / 2) & (codes != MISSING)):
+                yield Device(column, field, int(codes[at])), round(int(images[at]) / len(window), 3)
 
 
-def _has_gone_dark(images: Images, column: str, field: str, code: int) -> bool:
-    """Whether a device's rows still come, and mostly lack a column."""
-    filled = has_value(images, column)[images.category(field) == np.uint64(code)]
-    return len(filled) >= FEWEST_DARK and bool(filled.mean() < 1 / MOST_THINNING)
+def _is_lost(device: Device, share: float, day: Day, scope: Scope, lost_volume: float) -> bool:
+    """Whether a device's rows now lack a column, or have stopped. If others took its work, it was replaced."""
+    # Labels may come weeks late, so only a whole window shows that they have stopped.
+    images = day.windows[scope] if device.column.startswith(LABEL_PREFIX) else day.week(scope)
+    own = images.category(device.field) == np.uint64(device.code)
+    if device.column == ANY_IMAGE:
+        has_stopped = share >= LEAST_SUSPECT_SHARE and own.sum() < share * len(images) / MOST_THINNING
+        return bool(has_stopped and lost_volume > share / MOST_THINNING)
+    return bool(own.sum() >= FEWEST_DARK and has_value(images, device.column)[own].mean() < 1 / MOST_THINNING)
 
 
 def _samples(signal: Signal, window_days: int, *, has_suspects: bool) -> Iterator[Sample]:
@@ -131,10 +149,11 @@ def _unless_thin(signal: Signal, day: Day, evidence: Evidence) -> Signal:
         thinning[column] = max(thinning.get(column, 0), ORDINARY_DIP * then / max(int(counted.sum()), 0.1))
     level = max(signal.level, 1 / MOST_THINNING**2)
     lacking = [column for column, times in thinning.items() if times > 1 and level * times**2 >= 1]
-    # Labels may come weeks late, so only a whole window shows that they have stopped.
-    window, week = day.windows[signal.key.scope], day.week(signal.key.scope)
-    for column, field, code in evidence["devices"]:
-        if _has_gone_dark(window if column.startswith(LABEL_PREFIX) else week, column, field, code):
+    scope = signal.key.scope
+    full_window = max((then for column, _, _, then in evidence["seen"] if column == ANY_IMAGE), default=0)
+    lost_volume = 1 - len(day.windows[scope]) / max(1, full_window)
+    for column, field, code, share in evidence["devices"]:
+        if _is_lost(Device(column, field, code), share, day, scope, lost_volume):
             lacking.append(column)
     return signal.for_lack_of(ANY_IMAGE if ANY_IMAGE in lacking else lacking[0]) if lacking else signal
 
