@@ -2,7 +2,7 @@
 
 import signal
 import time
-from datetime import date
+from datetime import date, timedelta
 from urllib.request import urlopen
 
 from mmc_exporter.domain.days import day_end
@@ -25,6 +25,7 @@ def drift_messages(hook):
 
 
 def test_the_shift_is_one_page_that_outlasts_the_exporter(nih_site, tmp_path):
+    [crossing] = [row["opened"] for row in nih_site().export("alerts") if row["alert"] == "MMCDriftDetected"]
     site, port = nih_site(before_the_shift=True), free_port()
     execute(site.url, "CREATE TABLE stream AS TABLE mmc_images")
     execute(site.url, "DELETE FROM mmc_images WHERE acquired_at::date > %s", [NIH_BEFORE_THE_SHIFT])
@@ -54,11 +55,11 @@ def test_the_shift_is_one_page_that_outlasts_the_exporter(nih_site, tmp_path):
                 hook, {"MMCDriftDetected", "MMCPointOfCareDrift", "MMCOutlookHigh", "MMCComponentDrifted"}
             )
 
-            replay_through(date(2020, 3, 25))
+            replay_through(date.fromisoformat(crossing) - timedelta(1))
             assert messages_about(hook, {"MMCOutlookHigh"})
             assert not drift_messages(hook)
 
-            replay_through(date(2020, 3, 26))
+            replay_through(date.fromisoformat(crossing))
             (page,) = wait_for(lambda: drift_messages(hook))
             scores = [exporter.value("mmc_plus", scope="overall")]
 
@@ -82,6 +83,6 @@ def test_the_shift_is_one_page_that_outlasts_the_exporter(nih_site, tmp_path):
     texts = [one["annotations"]["description"] for one in (alert, held)]
     assert "Also drifting on their own: Emergency." in texts[1]
     for text, score in zip(texts, scores, strict=True):
-        assert "Since: 2020-03-26," in text
+        assert f"Since: {crossing}," in text
         assert f"(MMC+): {score:.1f} (between " in text
         assert "view_position (adds " in text
