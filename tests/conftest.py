@@ -17,6 +17,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """To score the demo takes minutes on a machine without bfloat16, so only `make test-full` does."""
+    for item in items:
+        if "demo_site" in item.fixturenames:
+            item.add_marker(pytest.mark.full)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def remember_distances():
     """Most small sites have the same reference, so a test process measures each of its tasks once."""

@@ -21,6 +21,7 @@ from mmc_exporter.domain.signals import ANY_IMAGE, ORDINARY_DIP, AlertKey, Signa
 
 MOST_THINNING = 3  # with this many times fewer images, no signal is evidence
 FEWEST_NOTED = 20  # a smaller count comes and goes by chance
+STOPPED_ROOM_MARGIN = 1.5  # times its usual share, since the volume of the others varies too
 FEWEST_DARK = 5  # of a device's images
 DEVICE_FIELDS = ("manufacturer", "manufacturer_model_name")
 LEAST_SUSPECT_SHARE = 0.05  # fewer of the site's images than this did not raise its alert
@@ -62,7 +63,7 @@ def weigh(
             if signal.state is SignalState.RAISED:
                 known = _note(signal, signals, day, reference, known)
             elif signal.state is SignalState.CLEAR:
-                weighed[key] = _unless_thin(signal, day, known or _as_in_reference(key, reference))
+                weighed[key] = _unless_thin(signal, day, reference, known or _as_in_reference(key, reference))
         if known:
             evidence[name] = known
     return weighed, evidence
@@ -140,7 +141,7 @@ def _usual_count(key: AlertKey, days: int, reference: Reference) -> float:
     return len(reference.images_of(key.scope)) * days / ((own.last - own.first).days + 1)
 
 
-def _unless_thin(signal: Signal, day: Day, evidence: Evidence) -> Signal:
+def _unless_thin(signal: Signal, day: Day, reference: Reference, evidence: Evidence) -> Signal:
     """Fewer images give a lower and noisier score. So with half of them, it must be under a quarter of its bar."""
     thinning: dict[str, float] = {}
     for column, days, suspects_only, then in evidence["seen"]:
@@ -152,6 +153,9 @@ def _unless_thin(signal: Signal, day: Day, evidence: Evidence) -> Signal:
     scope = signal.key.scope
     full_window = max((then for column, _, _, then in evidence["seen"] if column == ANY_IMAGE), default=0)
     lost_volume = 1 - len(day.windows[scope]) / max(1, full_window)
+    # A point of care that stops takes its scanners with it, and the counts above have already judged that.
+    stopped = (room for room in day.scopes[1:] if scope.is_whole_site and not len(day.week(room)))
+    lost_volume -= sum(reference.images.in_scope(room).mean() for room in stopped) * STOPPED_ROOM_MARGIN
     for column, field, code, share in evidence["devices"]:
         if _is_lost(Device(column, field, code), share, day, scope, lost_volume):
             lacking.append(column)
