@@ -92,7 +92,7 @@ class Answers(Detector):
                 share = max(share, rate.share)
             worst |= {code: share} if share else {}
             # A view that drops the unanswered rows also ends the gaps. Then the volume falls by about their share.
-            signals.append(signal.resting_on(level=min(1, (1 - share**1.5) / ORDINARY_DIP) ** 2))
+            signals.append(signal.resting_on(level=min(1, (1 - share**2) / ORDINARY_DIP) ** 2))
         return Step(signals, worst or None)
 
     def _signals(self, day: Day) -> list[Signal]:
