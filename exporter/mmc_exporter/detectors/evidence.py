@@ -148,8 +148,12 @@ def _unless_thin(signal: Signal, day: Day, reference: Reference, evidence: Evide
         recent = day.last(days, signal.key.scope)
         counted = has_value(recent, column) & (_suspects(recent, evidence["sound"]) if suspects_only else True)
         thinning[column] = max(thinning.get(column, 0), ORDINARY_DIP * then / max(int(counted.sum()), 0.1))
-    level = max(signal.level, 1 / MOST_THINNING**2)
-    lacking = [column for column, times in thinning.items() if times > 1 and level * times**2 >= 1]
+    lacking = []
+    for column, times in thinning.items():
+        # MMC+ gives the reference the same gaps in a finding, so they dilute its change twice.
+        gaps = max(1, times / max(thinning.get(ANY_IMAGE, 1), 0.1)) if column.startswith(PREDICTION_PREFIX) else 1
+        if times >= MOST_THINNING or (times > 1 and signal.level * (times * gaps) ** 2 >= 1):
+            lacking.append(column)
     scope = signal.key.scope
     full_window = max((then for column, _, _, then in evidence["seen"] if column == ANY_IMAGE), default=0)
     lost_volume = 1 - len(day.windows[scope]) / max(1, full_window)
