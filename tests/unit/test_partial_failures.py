@@ -148,3 +148,10 @@ def test_a_stuck_server_that_stops_answering_is_not_repaired(share):
     hospital.answer(broken, 0.137)
     hospital.answer(broken & (hospital.days > 58), np.nan)
     assert_one([alert for alert in hospital.alerts() if alert[0] == STUCK], STUCK, within=6)
+
+
+def test_two_views_that_take_turns_and_share_no_finding_are_not_one_stuck_run():
+    hospital = Hospital(0)
+    hospital.outputs = {name: hospital.random.random(len(hospital.days)) for name in "ab"}
+    hospital.outputs["a"][::2] = hospital.outputs["b"][1::2] = np.nan
+    assert hospital.alerts() == []

@@ -181,6 +181,6 @@ def _run_state(answers: NDArray[np.float32], usual: NDArray[np.float32]) -> Sign
 
 
 def _runs(answers: NDArray[np.float32]) -> NDArray[np.int64]:
-    """The lengths of the runs of equal answers. A finding that one of two answers lacks does not part them."""
-    changes = np.flatnonzero((np.abs(answers[1:] - answers[:-1]) > 0).any(axis=1)) + 1
+    """The lengths of the runs of equal answers."""
+    changes = np.flatnonzero(~_is(answers[:-1], answers[1:])) + 1
     return np.diff(changes, prepend=0, append=len(answers))
