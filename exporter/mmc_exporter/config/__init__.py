@@ -1,6 +1,7 @@
 """`mmc.yml`: its settings, and how it is read."""
 
 from mmc_exporter.config.database_url import DatabaseUrl
+from mmc_exporter.config.reports import ReportsConfig
 from mmc_exporter.config.settings import (
     Config,
     ImagesConfig,
@@ -18,6 +19,7 @@ __all__ = [
     "ModelConfig",
     "OutputConfig",
     "Period",
+    "ReportsConfig",
     "SourceConfig",
     "load_config",
 ]

@@ -25,6 +25,7 @@ from pydantic import (
 
 from mmc_exporter.config.cron import cron_trigger
 from mmc_exporter.config.database_url import DatabaseUrl
+from mmc_exporter.config.reports import ReportsConfig
 from mmc_exporter.config.section import AbsolutePath, Section, absolute, folder_of
 from mmc_exporter.config.yaml_file import YamlFile
 from mmc_exporter.domain.columns import (
@@ -169,6 +170,7 @@ class ModelConfig(Section):
     operating_points: dict[str, float] = Field({})
     fields: dict[str, Literal["category", "number", "ignore"]] = Field({})
     images: ImagesConfig | None = None
+    reports: ReportsConfig | None = None
     sketch_threshold: float | None = Field(None, ge=-1, le=1)
 
     @property
