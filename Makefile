@@ -9,7 +9,7 @@ SERVERS := postgresql prometheus prometheus-alertmanager chromium fonts-dejavu-c
 # One process more than a small machine has cores, since many tests wait for a server.
 PYTEST := $(BIN)/pytest -n 3 --dist loadfile
 
-.PHONY: benchmark demo up install servers lint test test-full detection lock
+.PHONY: benchmark demo up install servers llama lint test test-full detection lock
 
 demo: install
 	$(BIN)/mmc-exporter demo
@@ -37,6 +37,21 @@ servers:
 	dpkg -s $(SERVERS) >/dev/null 2>&1 || { $(APT_INSTALL) $(SERVERS); }
 	command -v docker-compose >/dev/null || docker compose version >/dev/null 2>&1 || { $(APT_INSTALL) docker-compose; }
 
+# A real OpenAI-compatible server and a small language model, for the test of `labeller: endpoint`.
+LLAMA := .llama_cache
+
+llama: $(LLAMA)/server/bin/llama-server $(LLAMA)/model.gguf
+
+$(LLAMA)/server/bin/llama-server:
+	@command -v micromamba >/dev/null || { echo "micromamba is missing, and llama.cpp comes from conda-forge." \
+	  "Install it as https://mamba.readthedocs.io says, and run make again." >&2; exit 1; }
+	micromamba create -qy -p $(CURDIR)/$(LLAMA)/server --override-channels -c conda-forge 'llama.cpp>=9222=cpu*'
+
+$(LLAMA)/model.gguf: | install
+	$(BIN)/pip install -q --no-deps --upgrade --target $(LLAMA)/python gguf==0.19.0
+	PYTHONPATH=$(LLAMA)/python $(BIN)/python -m tests.llama $@.part
+	mv $@.part $@
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -46,7 +61,7 @@ lint: install
 test: servers lint
 	$(PYTEST) -m 'not full'
 
-test-full: servers lint
+test-full: servers llama lint
 	MMC_TEST_FULL=1 $(PYTEST)
 
 benchmark: servers install
