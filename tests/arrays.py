@@ -1,5 +1,6 @@
 """Images, references and days made by hand, for testing a detector without a store."""
 
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -26,17 +27,20 @@ def images(outputs=None, labels=None, days=None, versions=None, **fields):
     )
 
 
-def reference_of(all_images, last):
+def reference_of(all_images, last, outputs=()):
     """A reference of the days 1 to `last`, without what MMC+ or the gate would add."""
     period = {"first": date.fromordinal(1), "last": date.fromordinal(last)}
-    return Reference(**period, method=Method({}), images=all_images.window(last, last), scopes={})
+    declared = {output.finding: replace(output, configured_operating_point=None) for output in outputs}
+    points = {o.finding: o.configured_operating_point for o in outputs if o.configured_operating_point is not None}
+    method = Method({}, outputs=declared)
+    return Reference(**period, method=method, images=all_images.window(last, last), scopes={}, operating_points=points)
 
 
-def evaluate(detectors, all_images, reference_days, days, yesterday=None):
+def evaluate(detectors, all_images, reference_days, days, yesterday=None, outputs=()):
     """The evaluation of each of these ordinals, for the whole site and each point of care."""
     scopes, conditions = [WHOLE_SITE, *all_images.points_of_care()], DayConditions(threshold=10)
     plans = [DayPlan(date=date.fromordinal(day), scopes=scopes, conditions=conditions) for day in days]
-    monitor = Monitor(reference_of(all_images, reference_days), detectors)
+    monitor = Monitor(reference_of(all_images, reference_days, outputs), detectors)
     return monitor.evaluate(all_images, plans, yesterday, None).days
 
 

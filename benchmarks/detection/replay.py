@@ -24,7 +24,7 @@ class Replayer:
     def __init__(self, stream: Stream, run: Runner) -> None:
         first, last = (date.fromordinal(stream.reference_days[end]) for end in (0, -1))
         reference = calibrate_reference(stream.reference, first, last, WHOLE_SITE, METHOD, run)
-        self._monitor = Monitor(replace(reference, bands=bands_of(reference, reference.images, {})))
+        self._monitor = Monitor(replace(reference, bands=bands_of(reference, reference.images)))
         self._calibrated, self._run = reference.calibrated_scopes(), run
 
     def replay(self, stream: Stream, days_at_once: int) -> Iterator[Evaluation]:

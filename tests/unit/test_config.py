@@ -12,6 +12,7 @@ import pytest
 
 from mmc_exporter.config import Config, ImagesConfig, ModelConfig, OutputConfig, SourceConfig, load_config
 from mmc_exporter.config.cron import cron_trigger
+from mmc_exporter.domain.outputs import Output
 from mmc_exporter.errors import ExporterError
 
 GOOD = """\
@@ -74,7 +75,7 @@ def test_fields_and_findings_are_named_as_columns_are(load):
 
 def test_an_output_can_be_given_a_range(load):
     model = load(GOOD + "    outputs: {pred_Cancer: {type: score, range: [0, 100]}, ich: {type: score}}").models["cxr"]
-    assert model.output_ranges == {"cancer": (0, 100)}
+    assert model.declared_outputs == {"cancer": Output(finding="cancer", range=(0, 100))}
 
 
 def test_models_can_share_settings(load):
@@ -131,7 +132,10 @@ def test_no_text_form_shows_a_secret(load):
         (GOOD + "    outputs: {ich: {range: [100, 0]}}", "outputs.ich: a range has its lowest answer first"),
         (GOOD + "    outputs: {ich: {range: 100}}", "outputs.ich.range: expected the lowest and the highest"),
         (GOOD + "    outputs: {ich: {range: [0, hunter2]}}", "line 8: models.cxr.outputs.ich.range"),
-        (GOOD + "    outputs: {ich: {type: mask}}", "outputs.ich.type: expected a value that is 'score'"),
+        (
+            GOOD + "    outputs: {ich: {type: mask}}",
+            "outputs.ich.type: expected a value that is 'score', 'flag'",
+        ),
         (GOOD + "    fields: {grid: text}", "'category', 'number' or 'ignore'"),
         (GOOD + "    fields: {ImageID: category}", "is reserved"),
         (GOOD + "    fields: {appearance: number}", "is reserved"),

@@ -5,6 +5,7 @@ import pytest
 from scipy.special import expit
 
 from mmc_exporter.domain.error_codes import without_codes
+from mmc_exporter.domain.outputs import Output
 from mmc_exporter.domain.usual_values import usual_values
 from tests.arrays import images
 
@@ -57,7 +58,8 @@ def draw(shape, seed):
 
 
 def usual_of(shape, reference, **ranges):
-    return usual_values(column(shape, reference), {} if shape in OUTPUTS else {"x": "number"}, ranges)
+    declared = {name: Output(finding=name, range=ends) for name, ends in ranges.items()}
+    return usual_values(column(shape, reference), {} if shape in OUTPUTS else {"x": "number"}, declared)
 
 
 def codes_in(shape, values, reference, **ranges):

@@ -12,6 +12,7 @@ from mmc_exporter.detectors.mmc_plus.calibration import Method
 from mmc_exporter.detectors.mmc_plus.first_release import fits_differently, reads_differently
 from mmc_exporter.detectors.mmc_plus.score import ScopeWindows, score_windows
 from mmc_exporter.detectors.reference import calibrate_reference
+from mmc_exporter.domain.outputs import Output
 from mmc_exporter.domain.scope import WHOLE_SITE
 from mmc_exporter.explain.differences import differences
 from tests.arrays import images
@@ -29,7 +30,8 @@ class Site:
     """Calibrated on the first 60 days. The last 30 can then be scored with other values."""
 
     def __init__(self, outputs=None, ranges=None, **numbers):
-        method = Method(dict.fromkeys(numbers, "number"), draws=2, output_ranges=ranges or {})
+        declared = {name: Output(finding=name, range=ends) for name, ends in (ranges or {}).items()}
+        method = Method(dict.fromkeys(numbers, "number"), draws=2, outputs=declared)
         first = images(outputs, days=DAYS, **numbers).take(~LATE)
         self.reference = calibrate_reference(first, *map(date.fromordinal, (1, 60)), WHOLE_SITE, method, run_here)
         self.calibration = self.reference.calibration_of(WHOLE_SITE)

@@ -1,12 +1,12 @@
 """`mmc.yml`: its settings, and how it is read."""
 
 from mmc_exporter.config.database_url import DatabaseUrl
+from mmc_exporter.config.outputs import OutputConfig
 from mmc_exporter.config.reports import ReportsConfig
 from mmc_exporter.config.settings import (
     Config,
     ImagesConfig,
     ModelConfig,
-    OutputConfig,
     Period,
     SourceConfig,
     load_config,

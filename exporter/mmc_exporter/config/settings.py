@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from dataclasses import replace
 from datetime import date
 from difflib import get_close_matches
 from pathlib import Path
@@ -25,6 +26,7 @@ from pydantic import (
 
 from mmc_exporter.config.cron import cron_trigger
 from mmc_exporter.config.database_url import DatabaseUrl
+from mmc_exporter.config.outputs import OutputConfig
 from mmc_exporter.config.reports import ReportsConfig
 from mmc_exporter.config.section import AbsolutePath, Section, absolute, folder_of
 from mmc_exporter.config.yaml_file import YamlFile
@@ -37,6 +39,7 @@ from mmc_exporter.domain.columns import (
     normal_name,
 )
 from mmc_exporter.domain.fields import STANDARD_FIELDS, Fields, field_named, kinds_of
+from mmc_exporter.domain.outputs import Output
 
 _COMPONENT_NAMES = ("missing_fields", "predictions", "appearance")
 
@@ -133,28 +136,6 @@ class ImagesConfig(Section):
         return urlsplit(encoder)._replace(query="", fragment="").geturl() if "://" in encoder else encoder
 
 
-class OutputConfig(Section):
-    """What one of the model's outputs is."""
-
-    place = "an output"
-
-    type: Literal["score"] = "score"
-    range: list[float] | None = None
-
-    @field_validator("range", mode="before")
-    @classmethod
-    def _has_two_ends(cls, ends: Any) -> Any:
-        if not isinstance(ends, list | tuple) or len(ends) != 2:
-            raise ValueError("expected the lowest and the highest answer, such as [0, 100]")
-        return ends
-
-    @model_validator(mode="after")
-    def _rises(self) -> Self:
-        if self.range and self.range[0] >= self.range[1]:
-            raise ValueError("a range has its lowest answer first, such as [0, 100]")
-        return self
-
-
 class ModelConfig(Section):
     place = "a model"
 
@@ -180,9 +161,15 @@ class ModelConfig(Section):
         return {name: field_named(name, kind) for name, kind in kinds.items() if kind != "ignore"}
 
     @property
-    def output_ranges(self) -> dict[str, tuple[float, float]]:
-        """The lowest and highest answer of each finding that `outputs` gives a range."""
-        return {name: (output.range[0], output.range[1]) for name, output in self.outputs.items() if output.range}
+    def declared_outputs(self) -> dict[str, Output]:
+        """What a calibration depends on of `outputs`. An entry that says only `type: score` changes nothing."""
+        outputs = (entry.output(finding) for finding, entry in self.outputs.items())
+        return {output.finding: output for output in outputs if output != Output(finding=output.finding)}
+
+    def output(self, finding: str) -> Output:
+        """A finding's output as it is declared, or else a score, with its operating point."""
+        declared = self.outputs.get(finding, OutputConfig()).output(finding)
+        return replace(declared, configured_operating_point=self.operating_points.get(finding))
 
     @field_validator("outputs", "operating_points")
     @classmethod
@@ -191,6 +178,14 @@ class ModelConfig(Section):
         if len(named) < len(entries):
             raise ValueError("one finding is given twice, in two spellings")
         return named
+
+    @field_validator("operating_points")
+    @classmethod
+    def _fit_their_outputs(cls, points: dict[str, float], info: ValidationInfo) -> dict[str, float]:
+        for finding, entry in info.data.get("outputs", {}).items():
+            if finding in points:
+                entry.check_operating_point(finding, points[finding])
+        return points
 
     @field_validator("fields")
     @classmethod

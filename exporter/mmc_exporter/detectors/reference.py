@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cached_property
 
 from mmc_exporter.detectors.gate.sketch import FrozenGate, freeze_gate
 from mmc_exporter.detectors.mmc_plus.calibration import UNCALIBRATED, Method, ScopeCalibration, calibrate
@@ -13,7 +14,7 @@ from mmc_exporter.detectors.window_sizes import (
 )
 from mmc_exporter.domain.error_codes import UsualByColumn, without_codes
 from mmc_exporter.domain.images import Images
-from mmc_exporter.domain.outputs import outputs_of
+from mmc_exporter.domain.outputs import Output, outputs_of
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.domain.usual_values import usual_values
 
@@ -32,11 +33,22 @@ class Reference:
     usual_values: UsualByColumn = field(default_factory=dict)  # by which error codes are told
     gate: FrozenGate | None = None
     bands: Mapping[Scope, Bands] = field(default_factory=dict)  # of performance, which follow late labels
+    operating_points: Mapping[str, float] = field(default_factory=dict)  # as the config has them now
     reads_files: bool = False
     calibration_id: int = 0
     # The points of care that have been calibrated by themselves, on another period.
     overrides: Mapping[Scope, "Reference"] = field(default_factory=dict)
     _images_by_scope: dict[Scope, Images] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @cached_property
+    def outputs(self) -> Mapping[str, Output]:
+        """What each finding of the reference is."""
+        found = outputs_of(self.images, self.images.findings(), self.operating_points, self.method.outputs)
+        return {output.finding: output for output in found}
+
+    def output(self, finding: str) -> Output:
+        """What any finding is, also one that the reference lacks."""
+        return self.outputs.get(finding) or self.method.outputs.get(finding) or Output(finding=finding)
 
     def of(self, scope: Scope) -> "Reference":
         """The reference that a scope is judged by."""
@@ -70,7 +82,7 @@ def calibrate_reference(
 ) -> Reference:
     """Do the slow part of fitting, once. The whole site's reference covers its points of care too, and has the gate."""
     images = images.of_scope(scope).compacted()
-    usual = usual_values(images, method.fields, method.output_ranges)
+    usual = usual_values(images, method.fields, method.outputs)
     images = without_codes(images, usual)
     scopes = [scope, *images.points_of_care()] if scope.is_whole_site else [scope]
     calibrated = calibrate(images, first.toordinal(), last.toordinal(), scopes, method, usual, run)
@@ -95,12 +107,12 @@ def recalibrated(reference: Reference, run: Runner) -> Reference:
     return replace(reference, scopes={scope: scopes[scope] for scope in reference.scopes})
 
 
-def bands_of(reference: Reference, labelled: Images, operating_points: Mapping[str, float]) -> dict[Scope, Bands]:
+def bands_of(reference: Reference, labelled: Images) -> dict[Scope, Bands]:
     """Each scope's performance bands. `labelled` are the reference's images, with the labels that they have by now."""
-    findings, length = reference.images.findings(), reference.method.window_days
+    outputs, length = list(reference.outputs.values()), reference.method.window_days
     labelled, bands = without_codes(labelled, reference.usual_values), {}
     for scope in reference.scopes:
         images = labelled.of_scope(scope)
         ends = usable_windows(images.days, reference.first.toordinal(), reference.last.toordinal(), length).tolist()
-        bands[scope] = fit_bands(images, outputs_of(images, findings, operating_points), ends, length)
+        bands[scope] = fit_bands(images, outputs, ends, length)
     return bands

@@ -1,25 +1,32 @@
 """The monitored model's outputs, and all that is known of each."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mmc_exporter.domain.classes import parse_class
 from mmc_exporter.domain.columns import LABEL_PREFIX, PREDICTION_PREFIX
 from mmc_exporter.domain.images import Images
-from mmc_exporter.domain.values import DecimalMark, parse_label, parse_prediction
+from mmc_exporter.domain.values import DecimalMark, parse_amount, parse_flag, parse_label, parse_prediction
 
-OutputKind = Literal["score", "flag"]
+OutputKind = Literal["score", "flag", "class", "number"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Output:
-    """What the model answers about one finding: how the answer and its label are parsed, measured and worded."""
+    """What the model answers about one finding: how the answer and its label are parsed, measured and worded.
+
+    A class is stored as its place in `values`, from 0. Any other answer is stored as itself.
+    """
 
     finding: str
     kind: OutputKind = "score"
+    values: tuple[str, ...] = ()  # of a class
+    ordered: bool = False  # whether those run from least to most
+    unit: str | None = None  # of a number
+    range: tuple[float, float] | None = None  # the lowest and highest answer of a score or number, if declared
     configured_operating_point: float | None = None
 
     @property
@@ -35,6 +42,11 @@ class Output:
         return self.finding.replace("_", " ").capitalize()
 
     @property
+    def is_yes_or_no(self) -> bool:
+        """Whether its labels are 1 and 0, as those of a score or a flag are."""
+        return self.kind in ("score", "flag")
+
+    @property
     def operating_point(self) -> float | None:
         """The answer from which the model says yes. A score has one only if the config gives it."""
         if self.configured_operating_point is not None:
@@ -43,32 +55,69 @@ class Output:
 
     @property
     def expected_answer(self) -> str:
-        return "Give a finite number, or yes or no."
+        match self.kind:
+            case "class":
+                return f"Give one of the values under `outputs`: {', '.join(self.values)}."
+            case "number":
+                return f"Give a finite number of {self.unit}." if self.unit else "Give a finite number."
+            case "flag":
+                return "Give yes or no, or 1 or 0."
+            case "score":
+                return "Give a finite number, or yes or no."
 
     @property
     def expected_label(self) -> str:
-        return "Give 0 or 1, and leave an uncertain label empty."
+        return "Give 0 or 1, and leave an uncertain label empty." if self.is_yes_or_no else self.expected_answer
 
     @property
     def mean_in_words(self) -> str:
         return f"mean output for {self.finding}"
 
+    def text(self, value: float) -> str:
+        """One stored answer in words, such as `0.42`, `yes`, `C` or `138 months`."""
+        match self.kind:
+            case "class":
+                return self.values[round(value)]
+            case "number":
+                return f"{rounded(value)} {self.unit or ''}".rstrip()
+            case "flag":
+                return "yes" if value >= 0.5 else "no"
+            case "score":
+                return rounded(value)
+
     def parse(self, raw: object, decimal: DecimalMark | None = None) -> float | None:
-        """The answer as a number. It is None if missing, and raises ValueError if it cannot be read."""
-        return parse_prediction(raw, decimal)
+        """The answer as it is stored. It is None if missing, and raises ValueError if it cannot be read."""
+        match self.kind:
+            case "class":
+                return parse_class(raw, self.values)
+            case "number":
+                return parse_amount(raw, self.unit, decimal)
+            case "flag":
+                return parse_flag(raw)
+            case "score":
+                return parse_prediction(raw, decimal)
 
-    def parse_label(self, raw: object) -> int | None:
-        return parse_label(raw)
+    def parse_label(self, raw: object, decimal: DecimalMark | None = None) -> float | None:
+        """The label as it is stored. That of a class or a number is written as its answer is."""
+        return parse_label(raw) if self.is_yes_or_no else self.parse(raw, decimal)
 
 
-def outputs_of(reference: Images, findings: tuple[str, ...], operating_points: Mapping[str, float]) -> list[Output]:
-    """The outputs as a reference shows them to be. One that only ever said 0 or 1 there is a flag."""
-    return [
-        Output(finding=finding, kind=_kind(answers), configured_operating_point=operating_points.get(finding))
-        for finding, answers in zip(findings, reference.outputs(findings).T, strict=True)
-    ]
+def rounded(value: float) -> str:
+    """Three significant digits, or all those before the decimal point."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value + 0.0:.3g}"
 
 
-def _kind(answers: NDArray[np.float32]) -> OutputKind:
-    given = answers[~np.isnan(answers)]
-    return "flag" if len(given) and np.isin(given, (0, 1)).all() else "score"
+def outputs_of(
+    reference: Images,
+    findings: tuple[str, ...],
+    operating_points: Mapping[str, float],
+    declared: Mapping[str, Output] | None = None,
+) -> list[Output]:
+    """The outputs as declared, or else as a reference shows them. One that only ever said 0 or 1 there is a flag."""
+    outputs = []
+    for finding, answers in zip(findings, reference.outputs(findings).T, strict=True):
+        output, given = (declared or {}).get(finding, Output(finding=finding)), answers[~np.isnan(answers)]
+        if output == Output(finding=finding) and len(given) and np.isin(given, (0, 1)).all():
+            output = replace(output, kind="flag")
+        outputs.append(replace(output, configured_operating_point=operating_points.get(finding)))
+    return outputs

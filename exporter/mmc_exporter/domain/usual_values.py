@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from mmc_exporter.domain.columns import PREDICTION_PREFIX
 from mmc_exporter.domain.error_codes import (
     MANY_VALUES,
     UsualByColumn,
@@ -17,6 +16,7 @@ from mmc_exporter.domain.error_codes import (
 )
 from mmc_exporter.domain.fields import FieldKind
 from mmc_exporter.domain.images import Images
+from mmc_exporter.domain.outputs import Output
 from mmc_exporter.domain.values import MAX_MAGNITUDE
 
 Floats = NDArray[np.float64]
@@ -32,22 +32,25 @@ _NEGATIVE = -0.5  # where "far" begins under a column without negative values
 _NEVER_CODED = ("patient_age",)
 
 
-def usual_values(
-    reference: Images, fields: Mapping[str, FieldKind], output_ranges: Mapping[str, tuple[float, float]]
-) -> UsualByColumn:
+def usual_values(reference: Images, fields: Mapping[str, FieldKind], declared: Mapping[str, Output]) -> UsualByColumn:
     """The usual values of each number field, and of each output that the reference has or the config declares."""
     usual = {
         name: _unbounded(_given(reference.number(name)), is_output=False)
         for name, kind in fields.items()
         if kind == "number" and name not in _NEVER_CODED
     }
-    for finding in sorted({*reference.predictions, *output_ranges}):
-        answers = _given(reference.outputs((finding,))[:, 0])
-        if finding in output_ranges or _are_probabilities(answers):
-            usual[PREDICTION_PREFIX + finding] = _bounded(*output_ranges.get(finding, (0, 1)))
-        else:
-            usual[PREDICTION_PREFIX + finding] = _unbounded(answers, is_output=True)
+    for finding in sorted({*reference.predictions, *declared}):
+        output = declared.get(finding, Output(finding=finding))
+        usual[output.column] = _of_output(output, _given(reference.outputs((finding,))[:, 0]))
     return usual
+
+
+def _of_output(output: Output, answers: Floats) -> UsualValues:
+    if output.kind == "class":
+        return _bounded(0, len(output.values) - 1)
+    if output.range or output.kind == "flag" or (output.kind == "score" and _are_probabilities(answers)):
+        return _bounded(*output.range or (0, 1))
+    return _unbounded(answers, is_output=True)
 
 
 def _given(values: NDArray) -> Floats:

@@ -112,16 +112,29 @@ def parse_urgency(raw: object) -> str | None:
 
 def parse_prediction(raw: object, decimal: DecimalMark | None = None) -> float | None:
     """A model's output: any number, or a yes/no flag as 1 or 0. A list must hold just one."""
-    text = _only_value(raw)
+    text = only_value(raw)
     word = (text or "").lower()
     if word in _YES or word in _NO:
         return float(word in _YES)
     return parse_number(text, decimal)
 
 
+def parse_amount(raw: object, unit: str | None, decimal: DecimalMark | None = None) -> float | None:
+    """A number such as a bone age, which its own unit may follow. Another unit cannot be read."""
+    text = only_value(raw)
+    if text and unit:
+        text = re.sub(rf"(?<=[0-9])\s*{re.escape(unit.removesuffix('s'))}s?$", "", text, flags=re.IGNORECASE)
+    return parse_number(text, decimal)
+
+
 def parse_label(raw: object) -> int | None:
     """A label, 0 or 1. An uncertain one is missing."""
-    number = None if is_uncertain(raw) else parse_prediction(raw)
+    return None if is_uncertain(raw) else parse_flag(raw)
+
+
+def parse_flag(raw: object) -> int | None:
+    """Yes or no, as 1 or 0."""
+    number = parse_prediction(raw)
     if number not in (None, 0, 1):
         raise ValueError("not 0 or 1")
     return None if number is None else int(number)
@@ -129,7 +142,7 @@ def parse_label(raw: object) -> int | None:
 
 def is_uncertain(label: object) -> bool:
     """Whether a label is -1, which is how CheXpert's labeller says "uncertain"."""
-    return bool(_UNCERTAIN.fullmatch(_only_value(label) or ""))
+    return bool(_UNCERTAIN.fullmatch(only_value(label) or ""))
 
 
 def list_items(text: str) -> list[str] | None:
@@ -152,7 +165,8 @@ def first_value(raw: object) -> str | None:
     return next(iter(_values(raw)), None)
 
 
-def _only_value(raw: object) -> str | None:
+def only_value(raw: object) -> str | None:
+    """The value as text. A list must hold just one."""
     values = _values(raw)
     if len(values) > 1:
         raise SeveralValuesError

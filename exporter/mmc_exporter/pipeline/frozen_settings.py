@@ -12,7 +12,9 @@ from mmc_exporter.store.calibrations import Calibration, FrozenSettings
 def configured(config: Config, name: str, encoder_id: int | None = None) -> FrozenSettings:
     model = config.models[name]
     return FrozenSettings(
-        method=Method(kinds_of(model.watched_fields), model.window_days, model.draws, model.seed, model.output_ranges),
+        method=Method(
+            kinds_of(model.watched_fields), model.window_days, model.draws, model.seed, model.declared_outputs
+        ),
         timezone=str(config.timezone),
         encoder=model.images.model_dump(mode="json")["encoder"] if model.images else None,
         configured_reference=(model.reference.first, model.reference.last),
@@ -26,7 +28,7 @@ def edited(config: Config, calibration: Calibration) -> list[str]:
     pairs = {
         "timezone": (now.timezone, then.timezone),
         "fields": (now.method.fields, then.method.fields),
-        "outputs": (now.method.output_ranges, then.method.output_ranges),
+        "outputs": (now.method.outputs, then.method.outputs),
         "window_days": (now.method.window_days, then.method.window_days),
         "draws": (now.method.draws, then.method.draws),
         "seed": (now.method.seed, then.method.seed),

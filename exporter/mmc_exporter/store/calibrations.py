@@ -124,7 +124,7 @@ def reference_of(connection: Connection, calibration: Calibration, *, embeddings
     images, gate = references.load(connection, calibration.origin_id, embeddings=embeddings)
     usual, method = calibration.settings.usual_values, calibration.settings.method
     if usual is None:
-        usual = usual_values(images, method.fields, method.output_ranges)
+        usual = usual_values(images, method.fields, method.outputs)
     return Reference(
         first=calibration.reference_from,
         last=calibration.reference_to,

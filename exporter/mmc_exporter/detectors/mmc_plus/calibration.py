@@ -36,6 +36,7 @@ from mmc_exporter.domain.columns import POINT_OF_CARE, PREDICTION_PREFIX
 from mmc_exporter.domain.error_codes import UsualByColumn
 from mmc_exporter.domain.fields import FieldKind
 from mmc_exporter.domain.images import Images
+from mmc_exporter.domain.outputs import Output
 from mmc_exporter.domain.scope import Scope
 
 MAX_SAMPLE = 5000  # also the window size at which the threshold of 10 was found
@@ -50,7 +51,7 @@ class Method:
     window_days: int = 30
     draws: int = 20
     seed: int = 0
-    output_ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # those that the config declares
+    outputs: Mapping[str, Output] = field(default_factory=dict)  # those that the config declares
 
     def task(
         self,

@@ -13,8 +13,9 @@ from mmc_exporter.store.models import ModelState
 
 
 def with_current_bands(job: Job, state: ModelState, calibration: Calibration, reference: Reference) -> Reference:
-    """The reference with its bands. They are refitted if its labels or the operating points have changed."""
-    points = canonical(job.model.operating_points)
+    """The reference with the config's operating points, and bands that are refitted if those or its labels change."""
+    reference = replace(reference, operating_points=job.model.operating_points)
+    points = canonical(reference.operating_points)
     pruned = reference.first < (state.pruned_before or date.min)
     with job.store.read() as connection:
         digest, stored = bands.latest(connection, calibration)
@@ -27,7 +28,7 @@ def with_current_bands(job: Job, state: ModelState, calibration: Calibration, re
     findings = reference.images.findings()
     inputs = sha256(labelled.outputs(findings).tobytes() + labelled.truths(findings).tobytes()).hexdigest() + points
     if inputs != digest:
-        stored = bands_of(reference, labelled, job.model.operating_points)
+        stored = bands_of(reference, labelled)
         with job.store.write() as connection:
             bands.add(connection, calibration, inputs, stored)
     return replace(reference, bands=stored)

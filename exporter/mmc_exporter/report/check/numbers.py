@@ -52,16 +52,18 @@ def number_lines(numbers: Numbers, model: ModelConfig) -> Iterator[str]:
     )
     reference = images.take((days >= model.reference.first.toordinal()) & (days <= model.reference.last.toordinal()))
     usual = usual_values(
-        reference if len(reference) >= LEAST_REFERENCE else images, kinds_of(model.watched_fields), model.output_ranges
+        reference if len(reference) >= LEAST_REFERENCE else images,
+        kinds_of(model.watched_fields),
+        model.declared_outputs,
     )
     for name, coded in without_codes(images, usual).coded.items():
         yield f"  Error codes or placeholders in {name}, which are left out: {_listed(columns[name][coded])}."
     for name, answers in outputs.items():
         if name in usual and (scale := usual[name].scale):
-            declared = name.removeprefix(PREDICTION_PREFIX) in model.output_ranges
+            declared = model.output(name.removeprefix(PREDICTION_PREFIX)).range
             whose = "its declared range" if declared else "the reference's range, unless `outputs` declares one"
             yield f"  {name} is no probability, so it is scaled by {whose}: {scale[0]:.3g} to {scale[1]:.3g}."
-        if (own := model.output_ranges.get(name.removeprefix(PREDICTION_PREFIX))) and len(answers):
+        if (own := model.output(name.removeprefix(PREDICTION_PREFIX)).range) and len(answers):
             outside = ((answers < own[0]) | (answers > own[1])).mean()
             if outside > 2 * TOLERATED_SHARE:
                 yield f"  {name} is outside its declared range on {outside:.0%} of images. Correct `outputs`."
