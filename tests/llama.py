@@ -23,15 +23,14 @@ def llama_server(api_key, log):
     if not (program.exists() and model.exists()):
         raise RuntimeError("llama.cpp or its model is not installed. `make llama` installs them.")
     port = free_port()
+    url = f"http://127.0.0.1:{port}"
     command = [program, "--model", model, "--alias", "smollm2", "--api-key", api_key, "--offline", "--no-webui"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--ctx-size", "2048", "--parallel", "1", "--threads", "1"]
     with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
         try:
-            wait_for(
-                lambda: server.poll() is not None or urlopen(f"http://127.0.0.1:{port}/health").close() is None, 120
-            )
+            wait_for(lambda: server.poll() is not None or urlopen(f"{url}/health").read(), 120)
             assert server.poll() is None, log.read_text()
-            yield f"http://127.0.0.1:{port}"
+            yield url
         finally:
             server.kill()
 
