@@ -1,8 +1,9 @@
 """The `reports` section of a model: how labels are read from the radiologists' reports."""
 
-from typing import Literal
+from typing import Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator
+from pydantic import Field, SecretStr, field_serializer, field_validator, model_validator
 
 from mmc_exporter.config.section import Section
 from mmc_exporter.domain.columns import PREDICTION_PREFIX, normal_name
@@ -16,6 +17,7 @@ class FindingConfig(Section):
     same_as: str | None = Field(None, min_length=1)
     phrases: list[str] = Field([])
     ignore_phrases: list[str] = Field([])
+    description: str | None = Field(None, min_length=1)  # what it means, for a language model
 
     @field_validator("phrases", "ignore_phrases")
     @classmethod
@@ -28,9 +30,15 @@ class FindingConfig(Section):
 class ReportsConfig(Section):
     place = "reports"
 
-    labeller: Literal["rules"] = "rules"
+    labeller: Literal["rules", "endpoint"] = "rules"
     uncertain: Literal["missing", "positive", "negative"] = "missing"
     findings: dict[str, FindingConfig] = Field({})
+    # The rest are for `labeller: endpoint`.
+    url: str | None = Field(None, repr=False)
+    model: str | None = Field(None, min_length=1)
+    api_key: SecretStr | None = None
+    timeout_seconds: float = Field(60, gt=0, le=3600)
+    parallel_requests: int = Field(4, ge=1, le=64)
 
     @property
     def uncertain_label(self) -> float | None:
@@ -44,3 +52,27 @@ class ReportsConfig(Section):
         if len(named) < len(entries):
             raise ValueError("one finding is given twice, in two spellings")
         return named
+
+    @field_validator("url")
+    @classmethod
+    def _is_web_address(cls, url: str) -> str:
+        try:
+            parts = urlsplit(url.strip())
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:  # its text quotes the URL
+            usable = False
+        if not usable or "@" in parts.netloc:
+            raise ValueError("expected an http(s) URL without a login, such as https://llm/v1. Give its key as api_key")
+        return parts.geturl()
+
+    @field_serializer("url", when_used="json-unless-none")
+    def _without_token(self, url: str) -> str:
+        return urlsplit(url)._replace(query="", fragment="").geturl()
+
+    @model_validator(mode="after")
+    def _names_its_endpoint(self) -> Self:
+        if self.labeller == "endpoint" and not (self.url and self.model):
+            raise ValueError("`labeller: endpoint` has no default server or model. Give url and model")
+        if self.url and "labeller" not in self.model_fields_set:
+            raise ValueError("url is used only by `labeller: endpoint`. Add that, or remove url")
+        return self

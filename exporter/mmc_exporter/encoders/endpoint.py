@@ -2,7 +2,6 @@
 
 import base64
 import io
-import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from PIL import Image
 from pydantic import SecretStr
 
 from mmc_exporter.errors import ExporterError
+from mmc_exporter.inputs.http_client import endpoint_failure, post_json
 from mmc_exporter.inputs.pixels.pictures import Picture
 
 IMAGES_PER_REQUEST = 24
@@ -30,8 +30,7 @@ RETRY = urllib3.Retry(
     raise_on_status=False,
 )
 
-# Even its warnings quote the URL, whose query may hold a key.
-logging.getLogger("urllib3").setLevel(logging.CRITICAL)
+_SETTING = "images.encoder"
 
 
 @dataclass(frozen=True)
@@ -51,22 +50,9 @@ class Endpoint:
     def _request(self, pictures: Sequence[Picture]) -> NDArray[np.float32]:
         rows = [[_png(picture), ""] for picture in pictures]
         table = {"columns": ["image", "text"], "index": list(range(len(rows))), "data": rows}
-        headers = {"Content-Type": "application/json"}
-        if self.api_key:
-            headers["Authorization"] = f"Bearer {self.api_key.get_secret_value().strip()}"
-        body = orjson.dumps({"input_data": table, "params": {}})
-        try:
-            with urllib3.PoolManager(timeout=TIMEOUT, retries=RETRY) as http:
-                # A redirect would send patients' images to a place that the config does not name.
-                reply = http.request("POST", self.url, body=body, headers=headers, redirect=False)
-        except urllib3.exceptions.HTTPError as error:
-            cause = type(getattr(error, "reason", error)).__name__
-            raise _failure(f"gave no answer ({cause})", "Check its address, and that it is running.") from None
-        except ValueError:  # its text quotes the header
-            raise _failure("cannot be sent this key", "Check images.api_key for line breaks.") from None
-        if reply.status != 200:
-            raise _failure(f"answered HTTP {reply.status}", _advice(reply.status))
-        return _parse_embeddings(reply.data, len(pictures))
+        body = {"input_data": table, "params": {}}
+        reply = post_json(self.url, body, setting=_SETTING, api_key=self.api_key, timeout=TIMEOUT, retry=RETRY)
+        return _parse_embeddings(reply, len(pictures))
 
 
 def _png(picture: Picture) -> str:
@@ -94,11 +80,5 @@ def _parse_embeddings(body: bytes, count: int) -> NDArray[np.float32]:
     return embeddings
 
 
-def _advice(status: int) -> str:
-    if status in (401, 403):
-        return "Check images.api_key."
-    return "Give its final address: redirects are not followed." if 300 <= status < 400 else "Check its logs."
-
-
 def _failure(what: str, advice: str) -> ExporterError:
-    return ExporterError(f"images.encoder: the endpoint {what}. {advice}")
+    return endpoint_failure(_SETTING, what, advice)

@@ -12,6 +12,8 @@ _PHRASES = {"pneumothorax": ["pneumothorax"], "effusion": ["effusion"], "ich": _
 
 
 class RulesLabeller:
+    failure = None
+
     def __init__(self, config: ReportsConfig, outputs: Sequence[Output]) -> None:
         known = _PHRASES | {name: finding.phrases for name, finding in config.findings.items()}
         self._phrases = {output.finding: known[output.finding] for output in outputs if output.finding in known}
