@@ -1,6 +1,7 @@
 """Sending JSON to an endpoint that the config names. No error here quotes its address, its key or a body."""
 
 import logging
+from collections.abc import Mapping
 from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import unquote, urlsplit
@@ -15,11 +16,14 @@ from mmc_exporter.errors import ExporterError
 # Even its warnings quote the URL, whose query may hold a key.
 logging.getLogger("urllib3").setLevel(logging.CRITICAL)
 
-_ADVICE_ON_NO_ANSWER = {
+# What to do about an HTTP status, or about an error of urllib3's.
+Advice = Mapping[int | str, str]
+
+_ADVICE: Advice = {
+    **dict.fromkeys(range(300, 400), "Give its final address: redirects are not followed."),
     "SSLError": "Check its certificate. To trust your own authority, name its file in SSL_CERT_FILE.",
     "ProxyError": "Check the proxy variables, or add its host to NO_PROXY.",
     "ProxySchemeUnknown": "Give an http(s) proxy, or add its host to NO_PROXY.",
-    "ReadTimeoutError": "Check that it is not overloaded.",
 }
 
 
@@ -32,9 +36,11 @@ def post_json(
     timeout: urllib3.Timeout,
     retry: urllib3.Retry,
     proxy: str | None = None,
+    advice: Advice | None = None,
 ) -> bytes:
     """The body of the endpoint's answer. `setting` is the one that holds its address, such as `reports.url`."""
     key_setting = setting.partition(".")[0] + ".api_key"
+    advice = {**_ADVICE, **dict.fromkeys((401, 403), f"Check {key_setting}."), **(advice or {})}
     headers = {"Content-Type": "application/json"}
     if api_key:
         headers["Authorization"] = f"Bearer {api_key.get_secret_value().strip()}"
@@ -46,12 +52,12 @@ def post_json(
             )
     except urllib3.exceptions.HTTPError as error:
         cause = type(getattr(error, "reason", error)).__name__
-        advice = _ADVICE_ON_NO_ANSWER.get(cause, "Check its address, and that it is running.")
-        raise endpoint_failure(setting, f"gave no answer ({cause})", advice) from None
+        next_step = advice.get(cause, "Check its address, and that it is running.")
+        raise endpoint_failure(setting, f"gave no answer ({cause})", next_step) from None
     except ValueError:  # its text quotes the header
         raise endpoint_failure(setting, "cannot be sent this key", f"Check {key_setting} for line breaks.") from None
     if reply.status != 200:
-        raise endpoint_failure(setting, f"answered HTTP {reply.status}", _advice(reply.status, key_setting))
+        raise endpoint_failure(setting, f"answered HTTP {reply.status}", advice.get(reply.status, "Check its logs."))
     return reply.data
 
 
@@ -74,11 +80,3 @@ def _pool(proxy: str | None) -> urllib3.PoolManager:
     address = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
     login = urllib3.make_headers(proxy_basic_auth=unquote(address.auth)) if address.auth else None
     return urllib3.ProxyManager(address.url, proxy_headers=login)
-
-
-def _advice(status: int, key_setting: str) -> str:
-    if status in (401, 403):
-        return f"Check {key_setting}."
-    if status == 404:
-        return "Check its address, and the name of the model that it serves."
-    return "Give its final address: redirects are not followed." if 300 <= status < 400 else "Check its logs."

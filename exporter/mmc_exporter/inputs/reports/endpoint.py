@@ -14,7 +14,7 @@ from mmc_exporter.config.reports import ReportsConfig
 from mmc_exporter.domain.outputs import Output
 from mmc_exporter.domain.values import MAX_MAGNITUDE
 from mmc_exporter.errors import ExporterError
-from mmc_exporter.inputs.http_client import endpoint_failure, post_json, proxy_for
+from mmc_exporter.inputs.http_client import Advice, endpoint_failure, post_json, proxy_for
 from mmc_exporter.inputs.reports import prompt
 
 MAX_REPORT_CHARACTERS = 30_000
@@ -24,6 +24,7 @@ RETRY = urllib3.Retry(
     total=2,
     connect=0,
     read=0,
+    other=0,
     backoff_factor=1,
     retry_after_max=20,
     status_forcelist=[408, 424, 429, *range(500, 600)],
@@ -33,6 +34,12 @@ RETRY = urllib3.Retry(
 TRIAL_REPORT = "IMPRESSION: Normal study."
 
 _SETTING = "reports.url"
+_ADVICE: Advice = {
+    400: "Check reports.model, that its context holds the report, and that it takes a JSON schema.",
+    404: "Check its address, and reports.model.",
+    429: "Lower reports.parallel_requests.",
+    "ReadTimeoutError": "If it is only slow, raise reports.timeout_seconds or lower reports.parallel_requests.",
+}
 # Some servers leave a model's reasoning, or a Markdown fence, around its answer.
 _WRAPPED_ANSWER = re.compile(r"\s*(?:<think>.*?</think>\s*)?(?:```(?:json)?\s*)?(\{.*\})\s*(?:```\s*)?", re.DOTALL)
 
@@ -99,6 +106,7 @@ class EndpointLabeller:
             timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=self._config.timeout_seconds),
             retry=RETRY,
             proxy=proxy_for(self._url),
+            advice=_ADVICE,
         )
         answer = _answer_in(reply)
         if not answer.keys() >= set(self.findings):
