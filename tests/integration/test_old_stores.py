@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 from datetime import datetime
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 
 import pytest
@@ -70,7 +70,10 @@ def test_an_old_store_gets_its_alerts_at_once_and_a_pass_leaves_its_history_as_i
     assert drift_alerts(site) == drift_openings(archived(site, "scores")) != set()
     site.catch_up()
     for what in EXPORTS:
-        assert site.table(what, None) == archived(site, what)
+        then = archived(site, what)
+        # Later releases add columns at the end, and new measures to the latest day.
+        now = [dict(islice(row.items(), len(then[0]))) for row in site.table(what, None)] if then else []
+        assert [row for row in now if row.get("measure") != "concordance"] == then
     assert site.alerts() == alerts
     assert "recomputed" in site.command("audit", "verify", "--day", archived(site, "scores")[-1]["day"])
 
@@ -131,6 +134,9 @@ def test_every_series_of_the_old_release_keeps_its_value_but_for_a_warning_that_
         assert {name for name, *_ in now.keys() - old.keys()} == {
             "mmc_alert_open",
             "mmc_verdict",
+            "mmc_performance_start_timestamp_seconds",
+            "mmc_performance_end_timestamp_seconds",
+            "mmc_performance_images",
             "mmc_utc_offset_seconds",
         }
         changed = {key: (value, now.get(key)) for key, value in old.items() if now.get(key) != value}

@@ -47,12 +47,12 @@ def labelled(days, per_day, clarity):
     random = np.random.default_rng(0)
     month = np.column_stack([random.permutation(noise), random.permutation(noise) + clarity]).ravel()
     outputs = np.tile(month, days // 30)
-    return images({"a": outputs}, {"a": np.arange(len(outputs)) % 2}, np.repeat(np.arange(days), per_day))
+    return images({"a": outputs}, {"a": np.arange(len(outputs)) % 2}, np.repeat(np.arange(days) + 1, per_day))
 
 
 @pytest.mark.parametrize(("clarity", "low"), [(1.3, False), (0.9, True)])
 def test_a_busy_month_is_not_low_by_less_than_a_small_reference_can_be_off(clarity, low):
-    bands = fit_bands(labelled(90, 6, 1.5), [Output(finding="a")], range(29, 90), 30)
+    bands = fit_bands(labelled(90, 6, 1.5), [Output(finding="a")], range(30, 91), 30)
     assert bands.errors["a"] == pytest.approx(0.0165, abs=0.001)  # Hanley and McNeil at 0.856, with 270 of each
     found = measure_window(labelled(30, 400, clarity), bands)[0]
     assert found.value < found.band_lower

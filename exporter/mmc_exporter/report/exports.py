@@ -24,7 +24,7 @@ _COMPONENT = (
     *("weight", "contribution", "effect_size", "drifted"),
 )
 _IMAGE = ("image_id", "similarity", "verdict", "reason")
-_MEASURE = ("finding", "measure", "value", "labelled", "band_lower", "band_upper")
+_MEASURE = ("finding", "measure", "value", "labelled", "band_lower", "band_upper", "labelled_from", "labelled_through")
 _ALERT = ("model", "point_of_care", "alert", "subject", "severity", "opened", "closed", "closed_because")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
 

@@ -51,6 +51,7 @@ class WindowPerformance:
     revision: int = field(default=1, compare=False)
 
 
+PERFORMANCE_COLUMNS = ("model", "point_of_care", "day", "measures", "revision")
 _IN_CHECKS = ("recent_images", "week_score")  # these share the JSON column `checks`
 _PLAIN = [column.name for column in fields(Score) if column.name not in ("scope", "components", *_IN_CHECKS)]
 
@@ -109,8 +110,7 @@ def last_day(connection: Connection, model: str, as_of: datetime | None = None) 
 
 
 def load_performance(connection: Connection, selection: Selection) -> Iterator[WindowPerformance]:
-    names = ["model", "point_of_care", "day", "measures", "revision"]
-    return map(performance_from, connection.execute(selection.query(performance, names)).mappings())
+    return map(performance_from, connection.execute(selection.query(performance, PERFORMANCE_COLUMNS)).mappings())
 
 
 def performance_from(row: Mapping[Any, Any]) -> WindowPerformance:

@@ -14,7 +14,7 @@ from mmc_exporter.detectors.mmc_plus.detector import drift_kind
 from mmc_exporter.domain.days import last_ended_day
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.errors import ExporterError
-from mmc_exporter.store import calibrations, evaluations, image_verdicts, models, scores
+from mmc_exporter.store import calibrations, evaluations, image_verdicts, models, newest_measures, scores
 from mmc_exporter.store.calibrations import Calibration, in_force
 from mmc_exporter.store.image_verdicts import Tallies
 from mmc_exporter.store.models import ModelState
@@ -30,7 +30,8 @@ class DayStatus:
     model: str
     day: date
     scores: Mapping[Scope, Score]  # the whole site's first
-    performance: Mapping[Scope, Measures]
+    performance: Mapping[Scope, Measures]  # of this day's windows
+    newest_performance: Mapping[Scope, Measures]  # of each finding's newest well-labelled window, to be shown
     evaluation: Evaluation
     tallies: Tallies  # up to this day
     history: Sequence[Calibration]
@@ -103,16 +104,21 @@ def every_day(connection: Connection, model: str, first: date = date.min, last: 
     history = calibrations.load(connection, model)
     untallied = image_verdicts.daily_tallies(connection, model)
     tallies: Tallies = Counter()
+    status = None
     scored = scores.load(connection, Selection(model, first, last, scope=WHOLE_SITE), detail=False)
     for day in [score.day for score in scored]:
         for earlier in [earlier for earlier in untallied if earlier <= day]:
             tallies = tallies + untallied.pop(earlier)
-        if status := _day_status(connection, Selection(model, day, day), tallies, history):
+        if status := _day_status(connection, Selection(model, day, day), tallies, history, status):
             yield status
 
 
 def _day_status(
-    connection: Connection, day: Selection, tallies: Tallies, history: Sequence[Calibration]
+    connection: Connection,
+    day: Selection,
+    tallies: Tallies,
+    history: Sequence[Calibration],
+    yesterday: DayStatus | None = None,
 ) -> DayStatus | None:
     found = {score.scope: score for score in scores.load(connection, day)}
     evaluation = evaluations.of_day(connection, day.model, day.first, day.as_of)
@@ -122,11 +128,15 @@ def _day_status(
     for scope, score in found.items():
         if drift := evaluation.open_alerts.get(drift_kind(scope).key(scope)):
             found[scope] = replace(score, drift_since=drift.opened)
+    performance = {row.scope: row.measures for row in scores.load_performance(connection, day)}
+    latest = {scope: performance.get(scope, ()) for scope in found}
+    newest = newest_measures.load(connection, day, latest, history, yesterday.newest_performance if yesterday else None)
     return DayStatus(
         model=day.model,
         day=evaluation.day,
         scores=found,
-        performance={row.scope: row.measures for row in scores.load_performance(connection, day)},
+        performance=performance,
+        newest_performance=newest,
         evaluation=evaluation,
         tallies=tallies,
         history=history,

@@ -29,8 +29,15 @@ EVERY_SCOPE = {
     *(answers.VERSION, answers.MISSING_RATIO, answers.USUAL_RATIO),
     *(images.REJECTED_RATIO, images.USUALLY_REJECTED, images.UNREADABLE_RATIO, images.USUALLY_UNREADABLE),
 }
-WHOLE_SITE_ONLY = {components.FIGURES["contribution"], images.KS, images.KS_P, images.COSINE, performance.LABELLED}
+WHOLE_SITE_ONLY = {
+    components.FIGURES["contribution"],
+    images.KS,
+    images.KS_P,
+    images.COSINE,
+    *(performance.LABELLED, performance.END),
+}
 MEASURES = {performance.VALUE, performance.LOWER, performance.UPPER}
+BANDED = {"auroc", "weighted_kappa", "mae"}
 
 OWN_LABELS = {
     *("model", "scope", "point_of_care", "group", "component", "finding", "measure", "model_version"),
@@ -126,7 +133,7 @@ def _add(families: Families, status: DayStatus, start: int, end: int) -> None:
 def _plotted(metric: Metric, labels: Labels) -> bool:
     whole_site = "point_of_care" not in labels
     if metric in MEASURES:
-        wanted = metric is performance.VALUE or labels["measure"] == "auroc"
+        wanted = metric is performance.VALUE or labels["measure"] in BANDED
         return wanted and (whole_site or labels["finding"] == "macro")
     return metric in EVERY_SCOPE or (whole_site and metric in WHOLE_SITE_ONLY)
 

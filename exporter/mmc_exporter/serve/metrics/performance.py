@@ -2,27 +2,35 @@
 
 from collections.abc import Iterator
 
-from mmc_exporter.detectors.performance.detector import PERFORMANCE_LOW
-from mmc_exporter.serve.metrics.alerts import flag_samples
+from mmc_exporter.domain.days import DAY, day_end
 from mmc_exporter.serve.metrics.metric import Metric, Sample, labels_of
 from mmc_exporter.store.status import DayStatus
 
-VALUE = Metric("mmc_performance", "A measure of the model's performance in the latest window.")
+VALUE = Metric("mmc_performance", "A measure of the model's performance in the finding's newest well-labelled window.")
 LOWER = Metric("mmc_performance_band_lower", "The measure's reference mean, less three standard deviations.")
 UPPER = Metric("mmc_performance_band_upper", "The measure's reference mean, plus three standard deviations.")
 LOW = Metric("mmc_performance_low", "1 if an AUROC is under its band by more than its few labels can explain.")
+START = Metric("mmc_performance_start_timestamp_seconds", "The start of the first labelled day of the measures.")
+END = Metric("mmc_performance_end_timestamp_seconds", "The end of the last labelled day of the measures.")
+IMAGES = Metric("mmc_performance_images", "The labelled images that the finding's measures rest on.")
 LABELLED = Metric("mmc_labelled_images", "The images in the latest window that have an output and a label.")
 
 
 def samples(status: DayStatus) -> Iterator[Sample]:
-    yield from flag_samples(LOW, status.model, status.evaluation, PERFORMANCE_LOW, measure="auroc")
-    for score in status.scores.values():
-        labelled = {}
-        for measure in status.performance.get(score.scope, ()):
-            labelled[measure.finding] = measure.labelled
+    for scope, score in status.scores.items():
+        shown = status.newest_performance.get(scope, ())
+        for measure in shown:
             labels = {**labels_of(score), "finding": measure.finding, "measure": measure.measure}
             yield VALUE, labels, measure.value
             yield LOWER, labels, measure.band_lower
             yield UPPER, labels, measure.band_upper
-        for finding, count in labelled.items():
+            if measure.measure == "auroc" and measure.band_lower is not None:
+                yield LOW, labels, measure.low
+        spans = {m.finding: (m.labelled_from, m.labelled_through, m.labelled) for m in shown if m.labelled_through}
+        for finding, (first, last, count) in spans.items():
+            labels = {**labels_of(score), "finding": finding}
+            yield START, labels, day_end(first - DAY, status.zone).timestamp() if first else None
+            yield END, labels, day_end(last, status.zone).timestamp()
+            yield IMAGES, labels, count
+        for finding, count in {m.finding: m.labelled for m in status.performance.get(scope, ())}.items():
             yield LABELLED, {**labels_of(score), "finding": finding}, count

@@ -14,6 +14,16 @@ HISTORY_ALERTS = """
     WHERE NOT EXISTS (
         SELECT FROM evaluations later WHERE (later.model, later.day) = (r.model, r.day) AND later.revision > r.revision)
     ORDER BY model, a.point_of_care, a.alert, a.subject, a.opened, r.day DESC"""
+# As in format 0001, with the days of the labelled images at the end.
+HISTORY_PERFORMANCE = """
+    SELECT model, point_of_care, day, m.*
+    FROM performance r, json_to_recordset(r.measures::json) AS m(
+        finding text, measure text, value float8, labelled integer, band_lower float8, band_upper float8,
+        labelled_from date, labelled_through date)
+    WHERE NOT EXISTS (
+        SELECT FROM performance later
+        WHERE (later.model, later.day, later.point_of_care) = (r.model, r.day, r.point_of_care)
+          AND later.revision > r.revision)"""
 
 
 def upgrade() -> None:
@@ -38,6 +48,7 @@ def upgrade() -> None:
             "FOR EACH STATEMENT EXECUTE FUNCTION refuse_change()"
         )
         op.execute(f"CREATE VIEW history_alerts AS {HISTORY_ALERTS}")
+        op.execute(f"CREATE OR REPLACE VIEW history_performance AS {HISTORY_PERFORMANCE}")
         if op.get_bind().scalar(sa.text("SELECT to_regrole('mmc_dashboards') IS NOT NULL")):
             op.execute("GRANT SELECT ON history_alerts TO mmc_dashboards")
     else:
