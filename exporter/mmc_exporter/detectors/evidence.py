@@ -13,7 +13,7 @@ from mmc_exporter.detectors.detector import Day
 from mmc_exporter.detectors.reference import Reference
 from mmc_exporter.detectors.registry import ALERT_KINDS
 from mmc_exporter.domain.codes import MISSING
-from mmc_exporter.domain.columns import EMBEDDING, LABEL_PREFIX, POINT_OF_CARE, PREDICTION_PREFIX
+from mmc_exporter.domain.columns import EMBEDDING, LABEL_PREFIX, POINT_OF_CARE, PREDICTION_PREFIX, RESULT_AT
 from mmc_exporter.domain.days import WEEK_DAYS
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import Scope
@@ -179,6 +179,8 @@ def has_value(images: Images, column: str) -> np.ndarray:
         return np.ones(len(images), bool)
     if column == EMBEDDING:
         return images.embedding_rows >= 0
+    if column == RESULT_AT:
+        return ~np.isnan(images.result_seconds)
     if column.startswith(PREDICTION_PREFIX):
         return ~np.isnan(images.outputs((column.removeprefix(PREDICTION_PREFIX),))[:, 0])
     if column.startswith(LABEL_PREFIX):

@@ -4,6 +4,7 @@ import re
 
 IMAGE_ID = "image_id"
 ACQUIRED_AT = "acquired_at"
+RESULT_AT = "result_at"
 MODEL_VERSION = "model_version"
 EMBEDDING = "embedding"
 IMAGE_PATH = "image_path"

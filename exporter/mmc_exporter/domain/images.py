@@ -27,6 +27,7 @@ class Images:
     predictions: Mapping[str, NDArray[np.float32]]
     labels: Mapping[str, NDArray[np.float32]]
     versions: NDArray[np.uint64]  # codes of `model_version`
+    result_seconds: NDArray[np.float64]  # from `acquired_at` to `result_at`
     unreadable: NDArray[np.bool_]
     embedding_rows: NDArray[np.int64]  # each image's row of `embeddings`, or -1 if it has none
     embeddings: NDArray[np.float32]  # without rows, if they were not loaded
@@ -45,6 +46,7 @@ class Images:
         predictions: Mapping[str, Sequence[Any]],
         labels: Mapping[str, Sequence[Any]],
         versions: Sequence[str | None] | None = None,
+        result_seconds: Sequence[float | None] | None = None,
     ) -> Self:
         """Images without embeddings, from typed values. None is missing, and a field with text is a category."""
         count = len(keys)
@@ -60,6 +62,7 @@ class Images:
             predictions={name: np.array(column, np.float32) for name, column in predictions.items()},
             labels={name: np.array(column, np.float32) for name, column in labels.items()},
             versions=coded[MODEL_VERSION][0],
+            result_seconds=np.full(count, np.nan) if result_seconds is None else np.array(result_seconds, np.float64),
             unreadable=np.zeros(count, bool),
             embedding_rows=np.full(count, -1),
             embeddings=np.empty((0, 0), np.float32),
@@ -81,6 +84,7 @@ class Images:
             predictions={name: column[which] for name, column in self.predictions.items()},
             labels={name: column[which] for name, column in self.labels.items()},
             versions=self.versions[which],
+            result_seconds=self.result_seconds[which],
             unreadable=self.unreadable[which],
             embedding_rows=self.embedding_rows[which],
             similarities=self.similarities[which],

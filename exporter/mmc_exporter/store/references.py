@@ -56,6 +56,7 @@ def load(connection: Connection, calibration_id: int, *, embeddings: bool) -> tu
             matrix[filled : filled + len(block)] = block
             filled += len(block)
     columns: dict[str, Any] = {name: arrays[name] for name in _ARRAY_ATTRIBUTES}
+    columns["result_seconds"] = arrays.get("result_seconds", np.full(len(arrays["keys"]), np.nan))
     for kind in _MAPPING_ATTRIBUTES:
         columns[kind] = {key.split("/", 1)[1]: array for key, array in arrays.items() if key.startswith(f"{kind}/")}
     spellings = {name: dict(pairs) for name, pairs in json.loads(arrays["spellings"].tobytes()).items()}
@@ -85,6 +86,7 @@ def _columns(images: Images) -> dict[str, NDArray]:
     return (
         {name: getattr(images, name) for name in _ARRAY_ATTRIBUTES}
         | {f"{kind}/{name}": column for kind in _MAPPING_ATTRIBUTES for name, column in getattr(images, kind).items()}
+        | ({} if np.isnan(images.result_seconds).all() else {"result_seconds": images.result_seconds})
         | {"spellings": np.frombuffer(json.dumps(spellings).encode(), np.uint8)}
     )
 

@@ -1,0 +1,61 @@
+"""Adding up each day's evidence of a change, in every scope, and deciding where to raise its one alert.
+
+Evidence is a log-likelihood ratio of "it has changed" to "it is as usual". Its running sum is Page's CUSUM.
+"""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmc_exporter.detectors.detector import Day
+from mmc_exporter.domain.scope import WHOLE_SITE, Scope
+from mmc_exporter.domain.signals import AlertKind
+
+Floats = NDArray[np.float64]
+
+RAISED_AT = 10.0
+STAYS_RAISED_AT = 4.0
+CEILING = 15.0  # so that a long fault ends as soon after its repair as a short one
+MOST_A_DAY = 7.0  # so that one odd day, such as a holiday, raises nothing
+SOUND_UNDER = -2.0  # the evidence of images that surely do not share a change
+
+
+def add_day(sums: Floats, evidence: Floats) -> Floats:
+    """The sums after one more day. They are rounded, since they are stored with every day."""
+    return np.clip(sums + np.minimum(evidence, MOST_A_DAY), 0, CEILING).round(2)
+
+
+def raised_scopes(
+    kind: AlertKind, subject: str, day: Day, sums: Mapping[Scope, Floats], weigh_window: Callable[[], Floats]
+) -> set[Scope]:
+    """Where the alert is raised today: in the points of care that have changed if the rest is sound, else site-wide.
+
+    A scope has one sum for each change that is looked for. `weigh_window` gives the evidence of each image in the
+    whole site's window, as (images, changes).
+    """
+    is_open = {scope for scope in sums if kind.key(scope, subject) in day.open_keys}
+    raised = {scope for scope in is_open if sums[scope].max() >= STAYS_RAISED_AT}
+    due = {scope for scope in sums if sums[scope].max() >= RAISED_AT} - raised
+    if not due or WHOLE_SITE in raised:
+        return raised
+    if WHOLE_SITE in is_open:
+        return raised | {WHOLE_SITE}
+
+    leader = max(sorted(due), key=lambda scope: sums[scope].max())
+    change, window = int(sums[leader].argmax()), day.windows[WHOLE_SITE]
+    evidence = weigh_window()[:, change]
+    since_each_image = np.cumsum((evidence * window.in_scope(leader))[::-1])[::-1]
+    since_change = window.days >= window.days[since_each_image.argmax()] if len(window) else np.zeros(0, bool)
+
+    def evidence_outside(rooms: set[Scope]) -> float:
+        inside = np.any([window.in_scope(room) for room in rooms], axis=0)
+        return float(evidence[since_change & ~inside].sum())
+
+    suspects = {scope for scope in sums if sums[scope][change] >= STAYS_RAISED_AT} - {WHOLE_SITE}
+    has_spread = not is_open or evidence_outside(is_open) >= RAISED_AT
+    if has_spread and evidence_outside(suspects | is_open) > SOUND_UNDER:
+        return raised | {WHOLE_SITE}
+    if is_open or not suspects:
+        return raised | (due - {WHOLE_SITE})
+    return (due - {WHOLE_SITE}) or {max(sorted(suspects), key=lambda scope: sums[scope][change])}
