@@ -164,6 +164,6 @@ def test_a_group_that_the_model_fails_is_marked():
     random = np.random.default_rng(0)
     ages, truths = np.repeat([30, 70], 500), (random.random(1000) < 0.3).astype(np.float32)
     outputs = np.where(ages < 65, 2, 0.3) * truths + random.normal(size=1000)
-    table = by_subgroup(replace(images(patient_age=ages), predictions={"edema": outputs}, labels={"edema": truths}))
+    table = by_subgroup(replace(images(patient_age=ages), predictions={"edema": outputs}, labels={"edema": truths}), {})
     marked = {group: cells["edema"].lower_than_rest for group, cells in table.items()}
     assert marked == {"All": False, "Age 18 to 39": False, "Age 65 to 79": True}

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self, TypedDict
 
@@ -12,6 +13,7 @@ from mmc_exporter.detectors.detector import Day, Detector, Step
 from mmc_exporter.detectors.reference import Reference
 from mmc_exporter.domain.columns import PREDICTION_PREFIX
 from mmc_exporter.domain.images import Images
+from mmc_exporter.domain.outputs import Output
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.domain.signals import AlertKind, Rate, Signal, SignalState
 
@@ -25,11 +27,14 @@ RESULTS_STUCK = AlertKind(
     question="the model's answers still vary",
     unknown_because="none of its answers reach the monitor, or too few",
     json_name="stuck",
+    subject_title=lambda finding: Output(finding=finding).name_in_words,
 )
 
 STUCK_CHANCE = 3e-5  # checked once a day, this gives about one false page in a century
 MIN_REPEATS = 20
 LATEST_ANSWERS = 400  # 20 repeats among these are one server in twenty
+LARGEST_BATCH = 10  # where an exam's images share one answer, both numbers grow by as many times, up to this
+BATCH_BY_CHANCE = 0.2  # unrelated images may seem to come in batches of 1.2
 RARE_ANSWER, TIMES_COMMONER = 0.01, 10  # in the reference, and how many times commoner it has become
 # Among coarse scores every answer repeats, so a stuck one must be a large share, or far commoner than the others.
 LARGE_SHARE, TIMES_THE_OTHERS = 0.2, 5
@@ -54,12 +59,22 @@ class Stuck(Detector):
     alerts = (RESULTS_STUCK,)
 
     findings: tuple[str, ...]
-    usual: NDArray[np.float32]  # the reference's answers
+    reference: Images  # those with an answer
+    usual: NDArray[np.float32]  # their answers
+    batch: int  # how many images in a row share one answer
+    singly: tuple[Output, ...]  # the classes and numbers beside other outputs, of which one alone may get stuck
 
     @classmethod
     def fit(cls, reference: Reference) -> Self:
         findings = reference.images.findings()
-        return cls(findings, _answered(reference.images, findings).outputs(findings))
+        answered = _answered(reference.images, findings)
+        usual = answered.outputs(findings)
+        singly = tuple(output for output in reference.outputs.values() if not output.is_yes_or_no and len(findings) > 1)
+        return cls(findings, answered, usual, _batch(usual), singly)
+
+    @property
+    def _latest(self) -> slice:
+        return slice(-LATEST_ANSWERS * self.batch, None)
 
     def step(self, day: Day, state: dict[str, State] | None) -> Step:
         if not self.findings:
@@ -82,22 +97,35 @@ class Stuck(Detector):
             if signal.state is not SignalState.CLEAR:
                 rest = rest.take(~rest.in_scope(scope))
             if answer:
-                stuck = _is(np.array(answer, np.float32), images.outputs(self.findings)[-LATEST_ANSWERS:])
+                stuck = _is(np.array(answer, np.float32), images.outputs(self.findings)[self._latest])
                 noted = State(answer=answer, share=_share(stuck))
                 states[key] = before | noted | (State() if is_open else State(unanswered=self._unanswered(day, scope)))
             elif is_open and signal.state is SignalState.CLEAR:
                 states[key] = before | State(repaired=day.ordinal)
-        return Step(signals, states or None)
+        whole = any(s.state is SignalState.RAISED or s.key in day.open_keys for s in signals)
+        return Step([*signals, *self._single_findings(day, may_open=not whole)], states or None)
+
+    def _single_findings(self, day: Day, *, may_open: bool) -> Iterator[Signal]:
+        """A signal for each class or number that is stuck while the other outputs vary, or whose alert is open."""
+        for output in self.singly:
+            own = (output.finding,)
+            answers, usual = (_answered(i, own).outputs(own) for i in (day.windows[WHOLE_SITE], self.reference))
+            state = _run_state(answers, usual, _batch(usual))
+            signal = RESULTS_STUCK.signal(WHOLE_SITE, state, output.finding).resting_on(output.column, level=0)
+            if signal.key in day.open_keys or (may_open and state is SignalState.RAISED):
+                yield signal
 
     def _judge(self, scope: Scope, images: Images, state: State, is_open: bool) -> tuple[Signal, Answer | None]:
         """The signal, and the answer that is stuck if it is one that the reference hardly knew."""
         answers = images.outputs(self.findings)
-        latest = answers[images.days > state.get("repaired", 0)][-LATEST_ANSWERS:]
+        latest = answers[images.days > state.get("repaired", 0)][self._latest]
         suspects = [np.array(state["answer"], np.float32)] if is_open and "answer" in state else []
-        state_of_run = _run_state(answers, self.usual) if scope.is_whole_site else SignalState.of(_unvaried(answers))
+        state_of_run = (
+            _run_state(answers, self.usual, self.batch) if scope.is_whole_site else SignalState.of(_unvaried(answers))
+        )
         columns = [PREDICTION_PREFIX + finding for finding in self.findings]
-        for answer in (*suspects, *self._repeated(latest)):
-            if stuck := _while_it_comes(_is(answer, answers[-LATEST_ANSWERS:])):
+        for answer in (*suspects, *self._repeated(latest, scope)):
+            if stuck := _while_it_comes(_is(answer, answers[self._latest])):
                 partly = stuck if stuck.share < ALL_THERE else None
                 signal = RESULTS_STUCK.signal(scope, SignalState.RAISED, stuck=partly)
                 return signal.resting_on(*columns), [None if math.isnan(x) else x for x in answer.tolist()]
@@ -114,16 +142,19 @@ class Stuck(Detector):
         turns = (math.ceil(times * MISSED_TURNS / share) for times in (1, 3))
         return max(self._unanswered(day, scope, latest) for latest in turns) > state.get("unanswered", 0) + share / 2
 
-    def _repeated(self, latest: NDArray[np.float32]) -> list[NDArray[np.float32]]:
+    def _repeated(self, latest: NDArray[np.float32], scope: Scope) -> list[NDArray[np.float32]]:
         """The answers that come far too often, the commonest first."""
         counts = Counter(map(np.ndarray.tobytes, latest))
         repeated = []
         for raw, count in counts.most_common(len(latest) // MIN_REPEATS):
-            if count < MIN_REPEATS:
+            if count < MIN_REPEATS * self.batch:
                 break
             answer = np.frombuffer(raw, np.float32)
             share = _share(_is(answer, latest))
-            usual = (int(_is(answer, self.usual).sum()) + 1) / (len(self.usual) + 2)
+            same = _is(answer, self.usual)
+            # A class that is rare across the site may be the usual one in a small clinic.
+            here = same[self.reference.in_scope(scope)]
+            usual = max((int(same.sum()) + 1) / (len(same) + 2), int(here.sum()) / (len(here) + 2))
             stands_out = share >= LARGE_SHARE or count >= TIMES_THE_OTHERS * np.median(list(counts.values()))
             if stands_out and usual < RARE_ANSWER and share >= TIMES_COMMONER * usual:
                 repeated.append(answer)
@@ -166,7 +197,7 @@ def _unvaried(answers: NDArray[np.float32]) -> bool | None:
     return False if len(answers) and _runs(answers)[-1] < len(answers) else None
 
 
-def _run_state(answers: NDArray[np.float32], usual: NDArray[np.float32]) -> SignalState:
+def _run_state(answers: NDArray[np.float32], usual: NDArray[np.float32], batch: int) -> SignalState:
     """Whether the latest answers have been the same for longer than chance allows, as a yes-or-no model's may be.
 
     A run that is too short to tell is clear only if another answer came before it. Runs that the reference itself had
@@ -175,9 +206,19 @@ def _run_state(answers: NDArray[np.float32], usual: NDArray[np.float32]) -> Sign
     if len(answers) and (run := _runs(answers)[-1]) >= MIN_REPEATS:
         same, runs = _is(answers[-1], usual), _runs(usual)
         longest = runs[same[np.cumsum(runs) - 1]].max(initial=0)
-        if run > longest and run * math.log((same.sum() + 1) / (len(usual) + 2)) < math.log(STUCK_CHANCE):
+        ends = (1 - (same.sum() + 1) / (len(usual) + 2)) / batch  # the chance that a run ends with any one image
+        if run > longest and run * math.log1p(-ends) < math.log(STUCK_CHANCE):
             return SignalState.RAISED
     return SignalState.of(_unvaried(answers))
+
+
+def _batch(usual: NDArray[np.float32]) -> int:
+    """How many images in a row share one answer, as the four views of a mammogram share its density.
+
+    It is how many times less often the reference's answer changes than it would if its images were shuffled.
+    """
+    shuffled = usual[np.random.default_rng(0).permutation(len(usual))]
+    return int(np.clip(math.ceil(len(_runs(shuffled)) / len(_runs(usual)) - BATCH_BY_CHANCE), 1, LARGEST_BATCH))
 
 
 def _runs(answers: NDArray[np.float32]) -> NDArray[np.int64]:

@@ -4,22 +4,31 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
+import numpy as np
+
+from mmc_exporter.domain.error_codes import is_well_known
 from mmc_exporter.domain.values import category_key, only_value, parse_prediction
 
 _JOINS = re.compile(r"[\s_]+|(?<=[^\W\d])-(?=[^\W\d])")  # a hyphen beside a digit is a minus sign or a range
 
 
-def parse_class(raw: object, values: tuple[str, ...]) -> int | None:
-    """A class as its place in `values`. A declared `None` or `N/A` is a class, and no missing value."""
+def parse_class(raw: object, values: tuple[str, ...], *, keep_codes: bool = False) -> float | None:
+    """A class as its place in `values`. A declared `None` or `N/A` is a class, and no missing value.
+
+    With `keep_codes`, an error code such as -1 or 999 is given as itself, which is never a place.
+    """
     places = _places(values)
-    if isinstance(raw, str) and (place := places.get(class_key(raw))) is not None:
-        return place
+    if isinstance(raw, str) and (key := class_key(raw)) in places:
+        return places[key]
     text = only_value(raw)
     if text is None:
         return None
-    for key in (class_key(text), _meaning(text)):
-        if key in places:
-            return places[key]
+    number = number_meant(text)
+    for name in (class_key(text), number):
+        if name in places:
+            return places[name]
+    if keep_codes and number is not None and is_code(number):
+        return number
     raise ValueError("not a declared class")
 
 
@@ -29,18 +38,22 @@ def class_key(text: str) -> str:
     return _JOINS.sub("", category_key(text))
 
 
-@lru_cache(maxsize=256)
-def _places(values: tuple[str, ...]) -> Mapping[str | float | None, int]:
-    """Each class's place by its key, and by the number that it stands for if no other class does."""
-    meanings = [_meaning(value) for value in values]
-    alone = {m: place for place, m in enumerate(meanings) if m is not None and meanings.count(m) == 1}
-    # Among other words, N and T are names rather than "no" and "true".
-    return {class_key(value): place for place, value in enumerate(values)} | (alone if None not in meanings else {})
-
-
-def _meaning(text: str) -> float | None:
-    """The number that a class stands for, such as 2.5 for `2,50` and 1 for `yes`."""
+def number_meant(text: str) -> float | None:
+    """The number that a text stands for, if any, such as 2.5 for `2,50` and 1 for `yes`."""
     try:
-        return parse_prediction(text, ",") if "," in text else parse_prediction(text)
+        return parse_prediction(text, "," if "," in text else None)
     except ValueError:
         return None
+
+
+def is_code(number: float) -> bool:
+    """Whether a number among classes is an error code, unless it is declared as one of them."""
+    return number.is_integer() and (number < 0 or bool(is_well_known(np.array([number]))[0]))
+
+
+@lru_cache(maxsize=256)
+def _places(values: tuple[str, ...]) -> Mapping[str | float | None, float]:
+    """Each class's place by its key and, if all stand for different numbers, by those too."""
+    places: dict[str | float | None, float] = {class_key(value): float(at) for at, value in enumerate(values)}
+    numbers = {number_meant(value): float(at) for at, value in enumerate(values)}
+    return places | numbers if None not in numbers and len(numbers) == len(values) else places

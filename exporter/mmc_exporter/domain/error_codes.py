@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from mmc_exporter.domain.columns import PREDICTION_PREFIX
+from mmc_exporter.domain.columns import LABEL_PREFIX, PREDICTION_PREFIX
 from mmc_exporter.domain.images import Images
 
 TOLERATED_SHARE = 0.05  # of a day's values. Surely more than this is a storm
@@ -39,6 +39,7 @@ class UsualValues:
     far_over: float
     round_is_code: bool = False  # a far value with one or two significant digits, such as 500
     whole_is_code: bool = False  # a far value without a fraction, such as 404
+    closed: bool = False  # any value outside the range is a code, as among classes
     listed: tuple[float, ...] = ()  # codes that these rules would miss
     scale: tuple[float, float] | None = None  # the answers that MMC+ takes as 0 and 1, unless they are probabilities
 
@@ -47,7 +48,7 @@ class UsualValues:
         codes = np.isin(values, np.array(self.listed, values.dtype))
         rows = np.flatnonzero((values < self.low) | (values > self.high))
         odd = values[rows].astype(np.float64)
-        sure = codes[rows] | is_well_known(odd) | (np.abs(odd) > ABSURD * max(1, -self.low, self.high))
+        sure = self.closed | codes[rows] | is_well_known(odd) | (np.abs(odd) > ABSURD * max(1, -self.low, self.high))
         far = ~sure & ((odd < self.far_under) | (odd > self.far_over))
         likely = far & looks_typed(odd, round_too=self.round_is_code, whole_too=self.whole_is_code)
         if likely.any():
@@ -59,7 +60,7 @@ class UsualValues:
         return codes
 
 
-UsualByColumn = Mapping[str, UsualValues]  # by the name of a number field, or of an output with its `pred_`
+UsualByColumn = Mapping[str, UsualValues]  # by the name of a number field, an output's `pred_` or a number's `label_`
 
 
 def without_codes(images: Images, usual: UsualByColumn) -> Images:
@@ -74,7 +75,8 @@ def without_codes(images: Images, usual: UsualByColumn) -> Images:
 
     numbers = {name: screened(name, values) for name, values in images.numbers.items()}
     predictions = {name: screened(PREDICTION_PREFIX + name, values) for name, values in images.predictions.items()}
-    return replace(images, numbers=numbers, predictions=predictions, coded=coded)
+    labels = {name: screened(LABEL_PREFIX + name, values) for name, values in images.labels.items()}
+    return replace(images, numbers=numbers, predictions=predictions, labels=labels, coded=coded)
 
 
 def storm_days(odd_days: NDArray[np.int64], all_days: NDArray[np.int64]) -> NDArray[np.int64]:

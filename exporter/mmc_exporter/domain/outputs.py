@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from mmc_exporter.domain.classes import parse_class
+from mmc_exporter.domain.classes import class_key, parse_class
 from mmc_exporter.domain.columns import LABEL_PREFIX, PREDICTION_PREFIX
 from mmc_exporter.domain.images import Images
-from mmc_exporter.domain.values import DecimalMark, parse_amount, parse_flag, parse_label, parse_prediction
+from mmc_exporter.domain.values import DecimalMark, parse_amount, parse_label, parse_prediction
 
 OutputKind = Literal["score", "flag", "class", "number"]
 
@@ -18,7 +18,7 @@ OutputKind = Literal["score", "flag", "class", "number"]
 class Output:
     """What the model answers about one finding: how the answer and its label are parsed, measured and worded.
 
-    A class is stored as its place in `values`, from 0. Any other answer is stored as itself.
+    A class is stored as its place in `values`, from 0. Any other answer, and an error code, is stored as itself.
     """
 
     finding: str
@@ -38,8 +38,12 @@ class Output:
         return LABEL_PREFIX + self.finding
 
     @property
+    def name_in_words(self) -> str:
+        return self.finding.replace("_", " ")
+
+    @property
     def title(self) -> str:
-        return self.finding.replace("_", " ").capitalize()
+        return self.name_in_words.capitalize()
 
     @property
     def is_yes_or_no(self) -> bool:
@@ -69,15 +73,11 @@ class Output:
     def expected_label(self) -> str:
         return "Give 0 or 1, and leave an uncertain label empty." if self.is_yes_or_no else self.expected_answer
 
-    @property
-    def mean_in_words(self) -> str:
-        return f"mean output for {self.finding}"
-
     def text(self, value: float) -> str:
         """One stored answer in words, such as `0.42`, `yes`, `C` or `138 months`."""
         match self.kind:
             case "class":
-                return self.values[round(value)]
+                return self.values[round(value)] if 0 <= value < len(self.values) else rounded(value)
             case "number":
                 return f"{rounded(value)} {self.unit or ''}".rstrip()
             case "flag":
@@ -87,24 +87,40 @@ class Output:
 
     def parse(self, raw: object, decimal: DecimalMark | None = None) -> float | None:
         """The answer as it is stored. It is None if missing, and raises ValueError if it cannot be read."""
-        match self.kind:
-            case "class":
-                return parse_class(raw, self.values)
-            case "number":
-                return parse_amount(raw, self.unit, decimal)
-            case "flag":
-                return parse_flag(raw)
-            case "score":
-                return parse_prediction(raw, decimal)
+        if self.kind == "number":
+            return parse_amount(raw, self.unit, decimal)
+        if self.kind == "class":
+            return parse_class(raw, self.values, keep_codes=True)
+        answer = parse_prediction(raw, decimal)
+        if self.kind == "flag" and answer and not answer.is_integer():  # a whole one may be an error code
+            raise ValueError("not yes or no")
+        return answer
 
     def parse_label(self, raw: object, decimal: DecimalMark | None = None) -> float | None:
         """The label as it is stored. That of a class or a number is written as its answer is."""
-        return parse_label(raw) if self.is_yes_or_no else self.parse(raw, decimal)
+        if self.is_yes_or_no:
+            return parse_label(raw)
+        return parse_class(raw, self.values) if self.kind == "class" else self.parse(raw, decimal)
 
 
 def rounded(value: float) -> str:
     """Three significant digits, or all those before the decimal point."""
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value + 0.0:.3g}"
+
+
+def yes_or_no_among(findings: tuple[str, ...], declared: Mapping[str, Output]) -> tuple[str, ...]:
+    """The findings that can have an AUROC."""
+    return tuple(finding for finding in findings if finding not in declared or declared[finding].is_yes_or_no)
+
+
+def read_differently(before: Mapping[str, Output], after: Mapping[str, Output]) -> dict[str, tuple[Output, Output]]:
+    """The findings whose stored values would mean something else under the second declarations, each with both."""
+    pairs = {f: (before.get(f, Output(finding=f)), after.get(f, Output(finding=f))) for f in sorted({*before, *after})}
+    return {
+        finding: (old, new)
+        for finding, (old, new) in pairs.items()
+        if (old.kind, *map(class_key, old.values)) != (new.kind, *map(class_key, new.values))
+    }
 
 
 def outputs_of(

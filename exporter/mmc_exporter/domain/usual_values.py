@@ -1,6 +1,7 @@
 """Learning each output's and number's real values from a reference that may itself hold error codes."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,12 +43,15 @@ def usual_values(reference: Images, fields: Mapping[str, FieldKind], declared: M
     for finding in sorted({*reference.predictions, *declared}):
         output = declared.get(finding, Output(finding=finding))
         usual[output.column] = _of_output(output, _given(reference.outputs((finding,))[:, 0]))
+        if output.kind == "number":
+            # A label far above every answer may be just what the model misses, so being round makes it no code.
+            usual[output.label_column] = replace(usual[output.column], far_over=MAX_MAGNITUDE, listed=(), scale=None)
     return usual
 
 
 def _of_output(output: Output, answers: Floats) -> UsualValues:
     if output.kind == "class":
-        return _bounded(0, len(output.values) - 1)
+        return replace(_bounded(0, len(output.values) - 1), closed=True)
     if output.range or output.kind == "flag" or (output.kind == "score" and _are_probabilities(answers)):
         return _bounded(*output.range or (0, 1))
     return _unbounded(answers, is_output=True)

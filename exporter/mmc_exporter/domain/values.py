@@ -129,12 +129,7 @@ def parse_amount(raw: object, unit: str | None, decimal: DecimalMark | None = No
 
 def parse_label(raw: object) -> int | None:
     """A label, 0 or 1. An uncertain one is missing."""
-    return None if is_uncertain(raw) else parse_flag(raw)
-
-
-def parse_flag(raw: object) -> int | None:
-    """Yes or no, as 1 or 0."""
-    number = parse_prediction(raw)
+    number = None if is_uncertain(raw) else parse_prediction(raw)
     if number not in (None, 0, 1):
         raise ValueError("not 0 or 1")
     return None if number is None else int(number)

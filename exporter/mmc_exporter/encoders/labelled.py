@@ -133,7 +133,10 @@ def _parse_labels(table: Path, name: str, cells: Sequence[object]) -> list[int |
     try:
         return [parse_label(cell) for cell in cells]
     except ValueError:
-        raise ExporterError(f"{table}: its column {name} may hold only 0, 1 or nothing.") from None
+        raise ExporterError(
+            f"{table}: its column {name} may hold only 0, 1 or nothing. Classes go in a single column named label, "
+            "and a number cannot be trained on."
+        ) from None
 
 
 def _one_hot(classes: Sequence[str], too_few: str) -> tuple[tuple[str, ...], NDArray[np.float32]]:

@@ -1,17 +1,20 @@
 """What differs between a reference and later images, component by component, in plain words."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mmc_exporter.detectors.mmc_plus.components import MISSING_FIELDS, Component, present
 from mmc_exporter.domain.columns import MODEL_VERSION
 from mmc_exporter.domain.images import MIN_SHOWN_IMAGES, Images
-from mmc_exporter.domain.outputs import Output
+from mmc_exporter.domain.outputs import Output, outputs_of, rounded
 from mmc_exporter.explain.small_counts import NO_VALUE, OTHER, Share, category_counts, share_of, shares
 from mmc_exporter.explain.statistics.attribution import values_of
 
 MOST_NAMED = 3
+NOTABLE_WIDENING = 0.1  # of the two spreads' sum, so that one is about a fifth over the other
 
 
 @dataclass(frozen=True)
@@ -22,14 +25,11 @@ class Difference:
     reference: Share | float
     now: Share | float
     new: bool = False  # a value that the reference never had
+    unit: str | None = None
 
     def __str__(self) -> str:
-        before, after = (figure(value) if isinstance(value, float) else value for value in (self.reference, self.now))
-        return f"{self.name}{' (new)' if self.new else ''} {before} → {after}"
-
-
-def figure(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+        before, after = (rounded(value) if isinstance(value, float) else value for value in (self.reference, self.now))
+        return f"{self.name}{' (new)' if self.new else ''} {before} → {after} {self.unit or ''}".rstrip()
 
 
 def differences(component: Component, reference: Images, now: Images) -> tuple[Difference, ...]:
@@ -41,14 +41,14 @@ def differences(component: Component, reference: Images, now: Images) -> tuple[D
     if component.group == "appearance":
         return ()
     if component.group == "predictions":
-        return _output_differences(component.findings, reference, now)
+        return _output_differences(component, reference, now)
     plain = replace(component, usual=None)
     before, after = (values_of(plain, images)[1].astype(float) for images in (reference, now))
     if min(len(before), len(after)) < MIN_SHOWN_IMAGES:
         return ()
     if component.usual is not None:
         odd_before, odd_now = (share_of(values[:, 0] != component.usual[0]) for values in (before, after))
-        name = f"values other than {figure(component.usual[0])} on"
+        name = f"values other than {rounded(component.usual[0])} on"
         return (Difference(name, odd_before, odd_now),) if odd_before and odd_now else ()
     found = [Difference("mean", _four_digits(before.mean()), _four_digits(after.mean()))]
     if abs(after.std() - before.std()) > abs(after.mean() - before.mean()) / 2:
@@ -56,16 +56,55 @@ def differences(component: Component, reference: Images, now: Images) -> tuple[D
     return tuple(found)
 
 
-def _output_differences(findings: tuple[str, ...], reference: Images, now: Images) -> tuple[Difference, ...]:
-    """The means that moved most, each in its own unit and over the images that have its finding."""
-    moved = {}
-    for finding, *answers in zip(findings, reference.outputs(findings).T, now.outputs(findings).T, strict=True):
+def _output_differences(component: Component, reference: Images, now: Images) -> tuple[Difference, ...]:
+    """What moved most in the outputs, each in its own words and over the images that have its finding."""
+    moved: dict[Difference, float] = {}
+    for output in outputs_of(reference, component.findings, {}, component.declared):
+        answers = (images.outputs((output.finding,))[:, 0] for images in (reference, now))
         before, after = (own[~np.isnan(own)].astype(float) for own in answers)
-        if min(len(before), len(after)) >= MIN_SHOWN_IMAGES:
-            means = _four_digits(before.mean()), _four_digits(after.mean())
-            size = abs(after.mean() - before.mean()) / (before.std() + after.std() + 1e-9)
-            moved[Difference(Output(finding=finding).mean_in_words, *means)] = size
+        if min(len(before), len(after)) < MIN_SHOWN_IMAGES:
+            continue
+        if output.kind == "class":
+            moved |= _class_differences(output, before, after)
+        elif output.kind == "flag" and np.isin(after, (0, 1)).all():
+            moved |= _flag_differences(output, before, after)
+        else:
+            moved |= _mean_differences(output, before, after)
     return tuple(sorted(moved, key=lambda difference: -moved[difference])[:MOST_NAMED])
+
+
+def _class_differences(output: Output, before: NDArray, after: NDArray) -> Iterator[tuple[Difference, float]]:
+    """The class that gained most, and then the one that lost most."""
+    counts = [(own[:, None] == np.arange(len(output.values))).sum(axis=0) for own in (before, after)]
+    then, now = (shares(dict(enumerate(own.tolist()))) for own in counts)
+    gains = counts[1] / len(after) - counts[0] / len(before)
+    places = int(gains.argmax()), int(gains.argmin())
+    size = max(_shift(before == place, after == place) for place in places)
+    for place in places:
+        if then and now and then[place].differs_from(now[place]):
+            name = f"{output.name_in_words} {output.text(place)}"
+            yield Difference(name, then[place], now[place], new=not counts[0][place]), size
+
+
+def _flag_differences(output: Output, before: NDArray, after: NDArray) -> Iterator[tuple[Difference, float]]:
+    then, now = share_of(before == 1), share_of(after == 1)
+    if then and now and then.differs_from(now):
+        yield Difference(f"{output.name_in_words} flagged on", then, now), _shift(before, after)
+
+
+def _mean_differences(output: Output, before: NDArray, after: NDArray) -> Iterator[tuple[Difference, float]]:
+    name = output.name_in_words if output.kind == "number" else f"mean output for {output.finding}"
+    shift = _shift(before, after)
+    yield Difference(name, _four_digits(before.mean()), _four_digits(after.mean()), unit=output.unit), shift
+    widening = abs(after.std() - before.std()) / (before.std() + after.std() + 1e-9)
+    if output.kind == "number" and widening > max(shift / 2, NOTABLE_WIDENING):
+        spreads = _four_digits(before.std()), _four_digits(after.std())
+        yield Difference(f"spread of {name}", *spreads, unit=output.unit), widening
+
+
+def _shift(before: NDArray, after: NDArray) -> float:
+    """How far a mean has moved beside its spread, which is comparable between outputs of any kind."""
+    return float(abs(after.mean() - before.mean()) / (before.std() + after.std() + 1e-9))
 
 
 def category_differences(name: str, reference: Images, now: Images) -> tuple[Difference, ...]:

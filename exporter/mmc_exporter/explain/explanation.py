@@ -163,7 +163,7 @@ def explain(connection: Connection, status: DayStatus, score: Score, as_of: date
         window_from=found.window_from,
         only_last_week=leading.recent,
         pruned_before=pruned_before,
-        as_of=as_of,
+        as_of=as_of if calibration.settings.reads_outputs_like(status.history[-1].settings) else score.computed_at,
     )
     return replace(found, onset=onset)
 

@@ -7,8 +7,8 @@ from markupsafe import Markup, escape
 
 from mmc_exporter import __version__
 from mmc_exporter.detectors.mmc_plus.components import component_title
+from mmc_exporter.domain.outputs import rounded
 from mmc_exporter.domain.verdict import Verdict, VerdictLevel
-from mmc_exporter.explain.differences import figure
 from mmc_exporter.explain.notices import finding_title
 from mmc_exporter.explain.small_counts import Share, count
 
@@ -47,7 +47,7 @@ def templates_of(package: str) -> Environment:
     environment.filters |= {
         "decimals": _decimals,
         "prose": _prose,
-        "figure": figure,
+        "figure": rounded,
         "images": count,
         "plain": component_title,
         "finding": finding_title,

@@ -11,6 +11,7 @@ from mmc_exporter.detectors.mmc_plus.calibration import UNCALIBRATED, Method, Sc
 from mmc_exporter.detectors.reference import Reference
 from mmc_exporter.domain.error_codes import UsualByColumn, without_codes
 from mmc_exporter.domain.images import Images
+from mmc_exporter.domain.outputs import read_differently
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.domain.usual_values import usual_values
 from mmc_exporter.errors import ExporterError
@@ -37,7 +38,11 @@ class FrozenSettings:
 
     def reads_like(self, other: "FrozenSettings") -> bool:
         """Whether a source row becomes the same stored row under both."""
-        return (self.timezone, self.method.fields) == (other.timezone, other.method.fields) and self.embeds_like(other)
+        same = (self.timezone, self.method.fields) == (other.timezone, other.method.fields)
+        return same and self.reads_outputs_like(other) and self.embeds_like(other)
+
+    def reads_outputs_like(self, other: "FrozenSettings") -> bool:
+        return not read_differently(self.method.outputs, other.method.outputs)
 
     def embeds_like(self, other: "FrozenSettings") -> bool:
         kinds = (self.encoder_id, other.encoder_id), (self.embedding_length, other.embedding_length)

@@ -36,7 +36,7 @@ from mmc_exporter.domain.columns import POINT_OF_CARE, PREDICTION_PREFIX
 from mmc_exporter.domain.error_codes import UsualByColumn
 from mmc_exporter.domain.fields import FieldKind
 from mmc_exporter.domain.images import Images
-from mmc_exporter.domain.outputs import Output
+from mmc_exporter.domain.outputs import Output, yes_or_no_among
 from mmc_exporter.domain.scope import Scope
 
 MAX_SAMPLE = 5000  # also the window size at which the threshold of 10 was found
@@ -159,7 +159,8 @@ class _Draft:
         """The candidates, with `predictions` once for each block of its findings."""
         for candidate in self.candidates:
             for block in blocks(self.images, candidate.findings) or [()]:
-                yield replace(candidate, findings=block)
+                declared = {finding: output for finding, output in self.method.outputs.items() if finding in block}
+                yield replace(candidate, findings=block, declared=declared)
 
     def missing_fields(self) -> Component:
         parts = tuple(part for part in self.candidates if part.kind != "category" or part.name in self.unused)
@@ -214,8 +215,9 @@ class _Draft:
         if all(usual.component.name == MISSING_FIELDS for usual in self.components):
             return ScopeCalibration(len(self.images), unused=self.unused, problem="no component has enough values")
         findings = self.images.findings()
+        ranked = yes_or_no_among(findings, self.method.outputs)
         windows = (self.images.window(int(end), self.method.window_days) for end in self.ends)
-        aurocs = np.array([micro_auroc(w.outputs(findings), w.truths(findings)) for w in windows], float)
+        aurocs = np.array([micro_auroc(w.outputs(ranked), w.truths(ranked)) for w in windows], float)
         correlations = {
             usual.component.name: r
             for usual in self.components
@@ -247,6 +249,7 @@ def _with_blocks_joined(calibrations: Sequence[ComponentCalibration]) -> list[Co
         found[0].component,
         findings=tuple(sorted(finding for block in found for finding in block.component.findings)),
         scales={finding: scale for block in found for finding, scale in block.component.scales.items()},
+        declared={finding: output for block in found for finding, output in block.component.declared.items()},
         constant=all(block.component.constant for block in found),
         usual=None,
     )

@@ -1,5 +1,6 @@
 """What MMC+ compares: which components a reference supports, and their values for any images."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -12,6 +13,7 @@ from mmc_exporter.domain.columns import PREDICTION_PREFIX
 from mmc_exporter.domain.error_codes import UsualByColumn, storm_days
 from mmc_exporter.domain.fields import FieldKind, field_named
 from mmc_exporter.domain.images import Images
+from mmc_exporter.domain.outputs import Output
 
 Group = Literal["metadata", "predictions", "appearance"]
 Kind = Literal["category", "number", "vector"]
@@ -46,6 +48,7 @@ class Component:
     findings: tuple[str, ...] = ()  # of `predictions`
     # The answers that count as 0 and 1, for each of those findings that is no probability.
     scales: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    declared: Mapping[str, Output] = field(default_factory=dict)  # those of the findings that the config declares
     verbatim: bool = False  # as release 0.1.0 read outputs: unclipped, and only of images that have every finding
     parts: tuple["Component", ...] = ()  # of `missing_fields`: those whose absence it records
 
@@ -124,17 +127,26 @@ def _values(component: Component, images: Images) -> NDArray:
             lacking[_lacks(part, images)] ^= np.uint64(code_of(part.name))
         return lacking
     if component.group == "predictions":
-        return _scaled_outputs(component, images)
+        return scaled_outputs(component, images)
     return images.number(component.name) if component.kind == "number" else images.category(component.name)
 
 
-def _scaled_outputs(component: Component, images: Images) -> NDArray[np.float32]:
-    outputs = images.outputs(component.findings)
-    for index, finding in enumerate(component.findings):
-        if finding in component.scales:
-            low, high = component.scales[finding]
-            outputs[:, index] = (outputs[:, index] - low) / (high - low)
-    return outputs if component.verbatim else np.clip(outputs, *OUTPUT_LIMITS)
+def scaled_outputs(component: Component, images: Images) -> NDArray[np.float32]:
+    """Each image's outputs as a vector, in which each finding spans about 0 to 1.
+
+    A class without an order has a coordinate for each of its values, so that any two are 1 apart, as yes and no are.
+    """
+    coordinates = []
+    for finding, answers in zip(component.findings, images.outputs(component.findings).T, strict=True):
+        output = component.declared.get(finding)
+        if output and output.kind == "class" and not output.ordered:
+            corner = np.where(np.isnan(answers), answers, np.float32(math.sqrt(0.5)))
+            coordinates += [corner * (answers == place) for place in range(len(output.values))]
+        else:
+            low, high = component.scales.get(finding, (0, 1))
+            coordinates.append((answers - low) / (high - low))
+    vectors = np.column_stack(coordinates) if coordinates else images.outputs(())
+    return vectors if component.verbatim else np.clip(vectors, *OUTPUT_LIMITS)
 
 
 def _lacks(component: Component, images: Images) -> NDArray[np.bool_]:

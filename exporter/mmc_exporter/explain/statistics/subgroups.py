@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mmc_exporter.domain.codes import MISSING
 from mmc_exporter.domain.images import MIN_SHOWN_IMAGES, Images
+from mmc_exporter.domain.outputs import Output, yes_or_no_among
 
 AGES = {"Under 18": (0, 18), "18 to 39": (18, 40), "40 to 64": (40, 65), "65 to 79": (65, 80), "80 and over": (80, 999)}
 MOST_SEXES = 3
@@ -39,9 +40,9 @@ def estimate(outputs: NDArray, truths: NDArray) -> Estimate | None:
     return Estimate(float(beaten.mean()), math.sqrt(sum(part.var(ddof=1) / len(part) for part in (beaten, beating))))
 
 
-def by_subgroup(images: Images) -> Mapping[str, Mapping[str, Estimate | None]]:
-    """Each subgroup's estimate for each finding and for `micro`, after those of "All". Empty without labels."""
-    findings = images.findings()
+def by_subgroup(images: Images, declared: Mapping[str, Output]) -> Mapping[str, Mapping[str, Estimate | None]]:
+    """Each subgroup's estimate for each yes-or-no finding and for `micro`, after those of "All". Empty without labels."""
+    findings = yes_or_no_among(images.findings(), declared)
     outputs, truths = images.outputs(findings), images.truths(findings)
     columns: dict[str, int | slice] = {"micro": slice(None), **{name: at for at, name in enumerate(findings)}}
 

@@ -48,7 +48,7 @@ class BatchBuilder:
     def __init__(self, layout: Layout, marks: Mapping[str, DecimalMark]) -> None:
         self.problems: Counter[str] = Counter()
         self.embedding_length: int | None = None
-        self._layout, self._marks = layout, marks
+        self.layout, self._marks = layout, marks
         self._rows = 0
         self._readable: Counter[str] = Counter()
         self._failures: defaultdict[str, Counter[type[ValueError]]] = defaultdict(Counter)  # by column
@@ -68,7 +68,7 @@ class BatchBuilder:
         self._rows += len(order)
         raw = {name: list(map(values.__getitem__, order)) for name, values in rows.columns.items()}
 
-        layout = self._layout
+        layout = self.layout
         columns = {field.name: self._field(field, raw[field.name]) for field in layout.fields}
         columns |= {output.column: self._answers(output, raw[output.column]) for output in layout.outputs}
         columns |= {output.label_column: self._labels(output, raw[output.label_column]) for output in layout.labelled}
@@ -87,18 +87,18 @@ class BatchBuilder:
                 f"most rows have no usable {IMAGE_ID}: it is empty, or a spreadsheet has rounded it, as in 1.2E+11. "
                 "Give every row its own id, as text."
             )
-        for name, spelling in self._layout.used.items():
+        for name, spelling in self.layout.used.items():
             bad, good = self.problems[f"unreadable_{name}"], self._readable[name]
             if self._is_mostly_bad(bad, good):
                 [(failure, _)] = self._failures[name].most_common(1)
                 raise ExporterError(
                     f"column {spelling}: {bad:,} of {bad + good:,} values cannot be read. "
-                    + (_ADVICE.get(failure) or _expected_values(name, self._layout))
+                    + (_ADVICE.get(failure) or _expected_values(name, self.layout))
                 )
         wrong = self.problems["wrong_length_embedding"]
         if self._is_mostly_bad(wrong, self._readable[EMBEDDING] - wrong):
             raise ExporterError(
-                f"column {self._layout.used[EMBEDDING]}: {wrong:,} of {self._readable[EMBEDDING]:,} vectors do not "
+                f"column {self.layout.used[EMBEDDING]}: {wrong:,} of {self._readable[EMBEDDING]:,} vectors do not "
                 f"have the {self.embedding_length:,} numbers of the earlier ones. Give vectors from one encoder only."
             )
 
@@ -128,7 +128,7 @@ class BatchBuilder:
             seen.update(map(category_key, set(parsed) - {None}))
             if len(seen) > limit:
                 raise ExporterError(
-                    f"column {self._layout.used[name]} has more than {limit:,} different values, as free text or an "
+                    f"column {self.layout.used[name]} has more than {limit:,} different values, as free text or an "
                     f"identifier would. Group them in the source, or set `fields: {{{name}: ignore}}`."
                 )
         return parsed
@@ -136,7 +136,8 @@ class BatchBuilder:
     def _answers(self, output: Output, values: list[Any]) -> list[Any]:
         """Parse the model's answers. Scores hardly ever repeat, so a column of plain numbers takes a shorter way."""
         name = output.column
-        if self._marks.get(name) != "," and _ONLY_DIGITS_AND_SIGNS.fullmatch("".join(filter(None, values))):
+        as_written = output.kind in ("score", "number") and self._marks.get(name) != ","
+        if as_written and _ONLY_DIGITS_AND_SIGNS.fullmatch("".join(filter(None, values))):
             try:
                 numbers = [float(raw) if raw else None for raw in values]
             except ValueError:
@@ -151,7 +152,11 @@ class BatchBuilder:
         name = output.label_column
 
         def parse(raw: object) -> object:
-            return _UNCERTAIN if is_uncertain(raw) else output.parse_label(raw)
+            return (
+                _UNCERTAIN
+                if output.is_yes_or_no and is_uncertain(raw)
+                else output.parse_label(raw, self._marks.get(name))
+            )
 
         labels = self._parse(name, values, parse)
         if uncertain := labels.count(_UNCERTAIN):
@@ -172,7 +177,7 @@ class BatchBuilder:
             [(commonest, _)] = lengths.most_common(1)
             if commonest > MAX_EMBEDDING_LENGTH:
                 raise ExporterError(
-                    f"column {self._layout.used[EMBEDDING]} has vectors of more than {MAX_EMBEDDING_LENGTH:,} numbers. "
+                    f"column {self.layout.used[EMBEDDING]} has vectors of more than {MAX_EMBEDDING_LENGTH:,} numbers. "
                     "Give one pooled vector for each image."
                 )
             self.embedding_length = commonest

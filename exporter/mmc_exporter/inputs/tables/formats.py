@@ -97,7 +97,7 @@ def _load_csv(database: DuckDBPyConnection, reader: str, subject: str, fields: F
             "Put quotes around a value that holds the separator."
         )
     numbers = [field.name for field in layout.fields if field.kind == "number"]
-    numbers += [output.column for output in layout.outputs]
+    numbers += [output.column for output in layout.outputs] + [output.label_column for output in layout.labelled]
     return layout, _decimal_marks(database, {name: layout.used[name] for name in numbers}, subject)
 
 
@@ -128,8 +128,10 @@ def _decimal_marks(database: DuckDBPyConnection, columns: Mapping[str, str], sub
         shown[name] = {mark for mark, seen in evidence.items() if seen}
         unclear[name] = unclear_comma, any_unclear
     marks: dict[str, DecimalMark] = {}
+    # Labels are often joined in from another system, so they say nothing of the other columns.
+    in_file = {mark for name in columns if not name.startswith(LABEL_PREFIX) for mark in shown[name]}
     for name, spelling in columns.items():
-        candidates = shown[name] or set().union(*shown.values())
+        candidates = shown[name] or in_file
         unclear_comma, any_unclear = unclear[name]
         if len(candidates) == 1:
             [marks[name]] = candidates

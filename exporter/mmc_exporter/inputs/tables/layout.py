@@ -1,9 +1,10 @@
 """Which of a source's columns are used, and as what."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from typing import Self
 
 from mmc_exporter.domain.columns import (
     ACQUIRED_AT,
@@ -43,6 +44,11 @@ class Layout:
     fields: list[Field]
     outputs: list[Output]  # those with a column of answers
     labelled: list[Output]  # those with a column of labels
+
+    def declaring(self, declared: Mapping[str, Output]) -> Self:
+        """The layout with these outputs in place of the scores that their columns were taken for."""
+        outputs, labelled = ([declared.get(o.finding, o) for o in own] for own in (self.outputs, self.labelled))
+        return replace(self, outputs=outputs, labelled=labelled)
 
 
 def match_columns(columns: Sequence[str], fields: Fields, subject: str) -> Layout:

@@ -36,12 +36,13 @@ def open_source(name: str, model: ModelConfig, zone: ZoneInfo) -> Iterator["Sour
 
             table = MirrorTable(model.source, model.watched_fields, zone)
     with closing(table):
-        yield Source(name, table, BatchBuilder(table.layout, table.decimal_marks), zone)
+        layout = table.layout.declaring(model.declared_outputs)
+        yield Source(name, table, BatchBuilder(layout, table.decimal_marks), zone)
 
 
 class Source:
     def __init__(self, name: str, table: Table, builder: BatchBuilder, zone: ZoneInfo) -> None:
-        self.layout = table.layout
+        self.layout = builder.layout
         self.problems: Counter[str] = builder.problems
         self._name, self._table, self._builder, self._zone = name, table, builder, zone
         self._mostly_untimed = False

@@ -167,7 +167,8 @@ class Guard:
                 changed, where = f"the source has changed {name} on", f"stored {span.description}"
                 if count > max(FEW, span.refused_share * len(stored)):
                     yield f"{changed} {count:,} of the {len(stored):,} images {where}"
-                if name.startswith((LABEL_PREFIX, PREDICTION_PREFIX)):
+                is_finding = name.startswith((LABEL_PREFIX, PREDICTION_PREFIX))
+                if is_finding and self._job.model.output(name.partition("_")[2]).is_yes_or_no:
                     # Other labels for a rare finding differ on few images, and yet on nearly all that matter.
                     count, positives = (sum(row.values[name] == 1 for row in rows) for rows in (now, stored))
                     if count > max(FEW, REFUSED_SHARE_OF_A_PART * positives):

@@ -188,7 +188,7 @@ def _image_parts(
         first=kept.first,
         cohort=population.cohort(samples | {f"This period\n{kept.first} to {site.last}": images}),
         shares=population.share_charts(images, kept, scope, [ranked.component for ranked in peak.moved]),
-        subgroups=by_subgroup(images),
+        subgroups=by_subgroup(images, history[-1].settings.method.outputs),
         quality=population.quality(images, verdicts, kept.days),
         gaps=population.gaps(scope, next(iter(samples.values())), images),
         last_labelled=population.last_labelled(images),

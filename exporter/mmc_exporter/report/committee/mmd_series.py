@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
-from mmc_exporter.detectors.mmc_plus.components import Component, present
+from mmc_exporter.detectors.mmc_plus.components import Component, present, scaled_outputs
 from mmc_exporter.detectors.mmc_plus.distances import MIN_SAMPLE
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import WHOLE_SITE
@@ -49,7 +49,8 @@ def p_values(
         # The test needs whole vectors, so it has the commonest block of findings, on the images that have them all.
         firsts = (usual.measured[0].component for usual in calibration.scope(WHOLE_SITE).components)
         vectors = [replace(component, verbatim=True) for component in firsts if component.kind == "vector"]
-        if score.mmc_plus is None or not vectors:
+        # The stored rows are those of the latest `outputs`, under which a class's place may mean another class.
+        if score.mmc_plus is None or not vectors or not calibration.settings.reads_outputs_like(history[-1].settings):
             continue
         settings, reference = calibration.settings, load_reference(calibration.id)
         random = np.random.default_rng([settings.method.seed, score.day.toordinal()])
@@ -74,4 +75,4 @@ def _sample(vectors: Sequence[Component], images: Images, random: np.random.Gene
 
 
 def _vector_values(vector: Component, images: Images) -> NDArray[np.float32]:
-    return images.embeddings[images.embedding_rows] if vector.group == "appearance" else images.outputs(vector.findings)
+    return images.embeddings[images.embedding_rows] if vector.group == "appearance" else scaled_outputs(vector, images)
