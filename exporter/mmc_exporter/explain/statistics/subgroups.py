@@ -41,7 +41,7 @@ def estimate(outputs: NDArray, truths: NDArray) -> Estimate | None:
 
 
 def by_subgroup(images: Images, declared: Mapping[str, Output]) -> Mapping[str, Mapping[str, Estimate | None]]:
-    """Each subgroup's estimate for each yes-or-no finding and for `micro`, after those of "All". Empty without labels."""
+    """Each subgroup's estimates for `micro` and the yes-or-no findings, after those of "All". Empty without labels."""
     findings = yes_or_no_among(images.findings(), declared)
     outputs, truths = images.outputs(findings), images.truths(findings)
     columns: dict[str, int | slice] = {"micro": slice(None), **{name: at for at, name in enumerate(findings)}}
