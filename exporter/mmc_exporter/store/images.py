@@ -105,12 +105,12 @@ def daily_counts(connection: Connection, model: str, first: date, last: date) ->
     return dict(connection.execute(query.group_by(images.c.day)).all())
 
 
-def save(connection: Connection, model: str, batch: Batch, known: Mapping[str, StoredRow]) -> RowCounts:
+def save(connection: Connection, model: str, batch: Batch, known: Mapping[str, StoredRow], due: date) -> RowCounts:
     """Record the rows of an enriched batch that are new or have changed. `known` has every one that is stored."""
     now = datetime.now(UTC)
     rows: list[dict[str, Any]] = []
     vectors, superseded = {}, []
-    relabelled = 0
+    relabelled, gained = 0, set()
     for image_id, acquired_at, day, content, labels, embedding, vector in zip(
         batch.image_ids,
         batch.acquired_at,
@@ -126,6 +126,7 @@ def save(connection: Connection, model: str, batch: Batch, known: Mapping[str, S
             if (old.digest, old.labels) == (digest, labels):
                 continue
             relabelled += old.digest == digest
+            gained |= orjson.loads(labels).keys() - orjson.loads(old.labels).keys()
             superseded.append(old)
         if embedding and vector is not None:
             vectors[embedding] = vector
@@ -137,6 +138,7 @@ def save(connection: Connection, model: str, batch: Batch, known: Mapping[str, S
         insert_many(connection, images, rows)
         points_of_care.add_new(connection, model, batch.column(POINT_OF_CARE))
         models.mark_scores_stale(connection, model, rows[0]["day"])
+        models.note_late_labels(connection, model, gained, due)
     return RowCounts(len(rows) - len(superseded), len(superseded) - relabelled, relabelled)
 
 

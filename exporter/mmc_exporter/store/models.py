@@ -1,6 +1,6 @@
 """Where each model's work stands."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import Annotated, Any
@@ -25,6 +25,8 @@ class ModelState:
     old_ids_through: date | None = None  # the source's ids have restarted since this day
     changes_counted_from: datetime | None = None  # the guard adds up the corrections that were followed since
     collected_images: int | None = None  # in the latest window, until there is a calibration
+    # By finding, the `stored_through` of the last pass in which an image that was already stored gained its label.
+    labels_arrived: Mapping[str, date] = field(default_factory=dict)
     last_run_at: datetime | None = None
     last_success_at: datetime | None = None
     error: str | None = None  # of the last pass
@@ -54,3 +56,10 @@ def update(connection: Connection, model: str, **changes: Any) -> None:
 def mark_scores_stale(connection: Connection, model: str, day: date) -> None:
     """Note that scores from this day on need another look. It commits with the change, so a kill loses nothing."""
     update(connection, model, stale_scores_from=min(day, load(connection, model).stale_scores_from or day))
+
+
+def note_late_labels(connection: Connection, model: str, findings: Collection[str], due: date) -> None:
+    """Note that stored images have gained labels of these findings, in the pass that reads through `due`."""
+    if findings:
+        arrived = {**load(connection, model).labels_arrived, **dict.fromkeys(sorted(findings), due)}
+        update(connection, model, labels_arrived=arrived)

@@ -7,12 +7,13 @@ from sqlalchemy import JSON, Connection, cast, select, type_coerce, union
 from mmc_exporter.domain.columns import POINT_OF_CARE
 from mmc_exporter.domain.scope import Scope
 from mmc_exporter.store import models, points_of_care, schema, trail
-from mmc_exporter.store.schema import embeddings, files, images, tallies, verdicts
+from mmc_exporter.store.schema import embeddings, files, images, report_labels, tallies, verdicts
 
 
 def prune(connection: Connection, model: str, before: date) -> None:
-    """Delete every revision of the images of the days before this one, with their files, verdicts and embeddings."""
-    old = {table: (table.c.model == model) & (table.c.day < before) for table in (images, files, verdicts)}
+    """Delete every revision of the images of the days before this one, with all that is kept of each."""
+    tables = (images, files, verdicts, report_labels)
+    old = {table: (table.c.model == model) & (table.c.day < before) for table in tables}
     kept = union(
         *(
             select(table.c.embedding).where(table.c.model == model, table.c.day >= before, table.c.embedding != "")

@@ -84,6 +84,7 @@ images = Table(
     Column("digest", Text, nullable=False),
     Column("recorded_at", Instant, nullable=False),
     Column("superseded_at", Instant),
+    Column("source_labels", Text),  # those of `labels` that are not from a report. It is NULL if that is all of them
     Index("images_by_day", "model", "day"),
     Index(
         "images_current",
@@ -127,6 +128,18 @@ files = Table(
     Column("header_fields", Text, nullable=False),
     Column("embedding", Text),
     Column("encoder_id", BigInteger, ForeignKey("encoders.id")),
+)
+
+# What the labeller made of each image's report, so that none is labelled twice. The id is as the source gives it.
+report_labels = Table(
+    "report_labels",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("day", Date, primary_key=True),
+    Column("image_id", Text, primary_key=True),
+    Column("checksum", Integer, nullable=False),
+    Column("labeller", Text, nullable=False),
+    Column("labels", Text, nullable=False),
 )
 
 # What the sketch gate made of each image.

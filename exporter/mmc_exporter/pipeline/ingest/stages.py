@@ -102,7 +102,7 @@ def ingest(job: Job, options: PassOptions, comparable_with: FrozenSettings | Non
             with job.store.write() as connection:
                 models.update(connection, job.name, stale_rows_from=days.needed_from)
 
-        counts = _write(job, spool, guard.comparison, ruling)
+        counts = _write(job, spool, guard.comparison, ruling, due)
         if options.since or options.needed_from or not settings_known:
             convert_stored_fields(job, days.needed_from, days.last)
         problems = dict(source.problems + ruling.problems + Counter(duplicate_image_id=source_rows - len(spool.times)))
@@ -158,11 +158,12 @@ def _usual_first_day(job: Job, state: ModelState, last: date, calibrated: bool) 
     return min(model.reference.first, window_start(last, model.window_days))
 
 
-def _write(job: Job, spool: Spool, comparison: Comparison, ruling: Ruling) -> RowCounts:
+def _write(job: Job, spool: Spool, comparison: Comparison, ruling: Ruling, due: date) -> RowCounts:
     counts, known = RowCounts(), comparison.stored | comparison.elsewhere
     with progress(f"{job.name}: storing", len(spool.times)) as advance:
         for batch in spool:
             with job.store.write() as connection:
-                counts += images.save(connection, job.name, comparison.to_store(batch, ruling.kept_values), known)
+                changed = comparison.to_store(batch, ruling.kept_values)
+                counts += images.save(connection, job.name, changed, known, due)
             advance(len(batch))
     return counts

@@ -28,6 +28,16 @@ HISTORY_PERFORMANCE = """
 
 def upgrade() -> None:
     op.rename_table("baselines", "performance_bands")
+    op.add_column("images", sa.Column("source_labels", sa.Text()))
+    op.create_table(
+        "report_labels",
+        sa.Column("model", sa.Text(), primary_key=True),
+        sa.Column("day", sa.Date(), primary_key=True),
+        sa.Column("image_id", sa.Text(), primary_key=True),
+        sa.Column("checksum", sa.Integer(), nullable=False),
+        sa.Column("labeller", sa.Text(), nullable=False),
+        sa.Column("labels", sa.Text(), nullable=False),
+    )
     op.create_table(
         "evaluations",
         sa.Column("model", sa.Text(), primary_key=True),
