@@ -32,7 +32,8 @@ POSITIVE_RATE_CHANGED = AlertKind(
 
 ODDS_FACTORS = np.array([1 / 2.2, 1 / 8, 2.2, 8])  # the changes that are looked for
 LEAST_DISPERSION = 1.5  # real days vary at least this many times more than independent images would
-REFERENCE_ERRORS = 1.0  # the true rate may be this many standard errors from the reference's
+LASTING = 2  # over weeks, real days have about this many times the surplus variance of a single day
+ORDINARY_ODDS_FACTOR = 1.16  # seasons move a rate this far
 ONE_SUM_RAISED_AT = 7.0  # with more findings and scopes, each needs more evidence
 FEWEST_ANSWERS = 50  # in a scope's reference
 BORROWED_ANSWERS = 5  # a part of a reference borrows this many of the rarer answer from the whole
@@ -55,7 +56,7 @@ class _UsualRates:
     positives: NDArray[np.int64]
     places: NDArray[np.uint64]  # the codes of its points of care, in order
     chances: Floats  # of a yes, by point of care and weekday. The last point of care is all of them together
-    dispersion: Floats  # how many times more its days or weeks varied than independent images would
+    dispersion: Floats  # how many times more its weeks vary than independent images would
 
     @classmethod
     def of(cls, images: Images, yes: Floats) -> Self:
@@ -86,7 +87,8 @@ class _UsualRates:
 
         error = np.sqrt(self.dispersion * (1 / (self.positives + 0.5) + 1 / (self.answers - self.positives + 0.5)))
         factors = ODDS_FACTORS[:, None]
-        usual = np.exp(np.sign(np.log(factors)) * REFERENCE_ERRORS * error)  # as odds, the nearest that is no change
+        # A change counts from the edge of what the seasons, and the luck of the reference, could explain.
+        usual = (ORDINARY_ODDS_FACTOR * np.exp(error)) ** np.sign(np.log(factors))
         per_answer = np.log1p(chance * (usual * factors - 1)) - np.log1p(chance * (usual - 1))
         return np.nan_to_num(yes[:, None] * np.log(factors) - per_answer) / self.dispersion
 
@@ -194,7 +196,7 @@ def _shrunk(yes: Floats, towards: Floats) -> Floats:
 
 
 def _dispersion(days: NDArray[np.int64], yes: Floats, chance: Floats) -> Floats:
-    """The variance of the number of yeses in a day or in a week, as a multiple of that of independent images."""
+    """The variance of the number of yeses over weeks, as a multiple of that of independent images."""
     length, place = int(days[-1] - days[0]) + 1, days - days[0]
     surplus = _by_day(place, np.nan_to_num(yes - chance), length)
     variance = _by_day(place, ~np.isnan(yes) * chance * (1 - chance), length).sum(axis=0)
@@ -204,7 +206,8 @@ def _dispersion(days: NDArray[np.int64], yes: Floats, chance: Floats) -> Floats:
         # The rate came from these same days, which hides one span's worth of their variation.
         expected = span * variance * (1 - span / (length + 1))
         multiples.append((totals**2).sum(axis=0) / np.maximum(expected, 1e-9))
-    return np.maximum(LEAST_DISPERSION, np.max(multiples, axis=0))
+    daily, weekly = multiples
+    return np.maximum(LEAST_DISPERSION, np.maximum(1 + LASTING * (daily - 1), weekly))
 
 
 def _by_day(day: NDArray[np.int64], values: NDArray, days: int) -> Floats:

@@ -126,18 +126,19 @@ def in_words(median: float, p90: float) -> str:
 
 def _learn(images: Mapping[Scope, Images], fewest_days: int) -> dict[str, _Usual]:
     """What is usual in each scope that has enough results, over enough days to have seen every weekday."""
-    usual = {}
-    for scope, own in images.items():
+    usual: dict[str, _Usual] = {}
+    for scope, own in sorted(images.items()):
         seconds = live_seconds(own)
         days, seconds = own.days[~np.isnan(seconds)], seconds[~np.isnan(seconds)]
         fewest = FEWEST_RESULTS if scope.is_whole_site else FEWEST_IN_POINT_OF_CARE
-        if len(days) >= fewest and days[-1] - days[0] + 1 >= fewest_days - 2 * (not scope.is_whole_site):
+        if len(days) >= fewest and days[-1] - days[0] + 1 >= fewest_days:
             quantiles = np.quantile(seconds, list(QUANTILES.values())).round(1)
             slow = seconds[:, None] > _bars(quantiles)
             seen = {weekday: slow[days % WEEK_DAYS == weekday].mean(axis=0) for weekday in set(days % WEEK_DAYS)}
             # One weekday's few results may well have been lucky.
             ordinary = np.maximum(LEAST_SLOW_SHARE, np.median(list(seen.values()), axis=0))
-            shares = [np.maximum(ordinary, seen.get(weekday, 0)).round(3).tolist() for weekday in range(WEEK_DAYS)]
+            unseen = usual[_SITE]["slow_shares"] if _SITE in usual else [ordinary] * WEEK_DAYS
+            shares = [np.maximum(ordinary, seen.get(d, unseen[d])).round(3).tolist() for d in range(WEEK_DAYS)]
             usual[str(scope.code)] = _Usual(seconds=quantiles.tolist(), slow_shares=shares)
     return usual
 
@@ -175,9 +176,7 @@ def _latest(day: Day, scope: Scope, seconds: Floats) -> tuple[dict[str, float], 
     latest = seconds[own][days >= min([day.ordinal - 1, *days[-SHOWN_RESULTS:].tolist()])]
     if len(latest) < MIN_SHOWN_IMAGES:
         return {}, len(latest)
-    return dict(zip(QUANTILES, np.quantile(latest, list(QUANTILES.values())).round(1).tolist(), strict=True)), len(
-        latest
-    )
+    return {name: round(float(np.quantile(latest, share)), 1) for name, share in QUANTILES.items()}, len(latest)
 
 
 def _while_learning(day: Day) -> _State | None:

@@ -17,8 +17,8 @@ Floats = NDArray[np.float64]
 RAISED_AT = 10.0
 STAYS_RAISED_AT = 4.0
 CEILING = 15.0  # so that a long fault ends as soon after its repair as a short one
-MOST_A_DAY = 7.0  # so that one odd day, such as a holiday, raises nothing
-SOUND_UNDER = -2.0  # the evidence of images that surely do not share a change
+MOST_A_DAY = 6.0  # so that one odd day, such as a holiday, raises nothing
+SOUND_UNDER = -4.0  # the evidence of images that surely do not share a change
 
 
 def add_day(sums: Floats, evidence: Floats) -> Floats:
