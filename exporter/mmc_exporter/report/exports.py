@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TextIO
 
 from sqlalchemy import Connection
 
+from mmc_exporter.report.spreadsheet import safe_cell
 from mmc_exporter.store import evaluations, image_verdicts, scores
 from mmc_exporter.store.revisions import Selection
 
@@ -26,7 +27,6 @@ _COMPONENT = (
 _IMAGE = ("image_id", "similarity", "verdict", "reason")
 _MEASURE = ("finding", "measure", "value", "labelled", "band_lower", "band_upper", "labelled_from", "labelled_through")
 _ALERT = ("model", "point_of_care", "alert", "subject", "severity", "opened", "closed", "closed_because")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
 
 
 def _row(model: str, point_of_care: str, day: date, item: Any, columns: Sequence[str]) -> Row:
@@ -88,12 +88,4 @@ def write_csv(connection: Connection, what: str, models: Sequence[str], as_of: d
     writer.writerow(export.columns)
     each = [export.rows(connection, Selection(model, as_of=as_of)) for model in models]
     merged = heapq.merge(*each, key=itemgetter(export.columns.index(export.sorted_by)))
-    writer.writerows(map(_cell, row) for row in merged)
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, bool):
-        return int(value)
-    if isinstance(value, datetime):
-        return value.isoformat()
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+    writer.writerows(map(safe_cell, row) for row in merged)
