@@ -11,6 +11,7 @@ from mmc_exporter.cli.explain import explain
 from mmc_exporter.cli.export import export
 from mmc_exporter.cli.finetune import finetune
 from mmc_exporter.cli.report import report
+from mmc_exporter.cli.review import review
 from mmc_exporter.cli.run import run, serve
 
 
@@ -23,5 +24,5 @@ def main() -> None:
     """
 
 
-for command in (finetune, demo, check, run, serve, export, explain, calibrate, report, audit):
+for command in (finetune, demo, check, run, serve, export, explain, review, calibrate, report, audit):
     main.add_command(command)

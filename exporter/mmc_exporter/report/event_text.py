@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from mmc_exporter.domain.scope import Scope
+from mmc_exporter.report import review_text
+from mmc_exporter.store import reviews
 from mmc_exporter.store.trail import Event
 
 
@@ -16,6 +18,10 @@ def summary(event: Event) -> str:
         case "confirmed":
             why = f" ({facts['reason']})" if facts["reason"] else ""
             return f"{event.actor or 'an operator'} ran a pass with {facts['option']}{why}: {facts['finding']}"
+        case "review_drawn":
+            return review_text.draw_summary(reviews.review_of(event))
+        case "review_imported":
+            return f"by {event.actor}: {review_text.result_summary(reviews.Import.of(event).result)}"
         case "config":
             return ", ".join(f"{name}={value}" for name, value in _flat(facts).items())
         case "calibration":

@@ -11,6 +11,7 @@ from mmc_exporter.domain.outputs import rounded
 from mmc_exporter.domain.verdict import Verdict, VerdictLevel
 from mmc_exporter.explain.notices import finding_title
 from mmc_exporter.explain.small_counts import Share, count
+from mmc_exporter.report import review_text
 
 _UNBROKEN = re.compile(r"\d{4}-\d\d-\d\d|[\d.,]+%? → (?:over |under )?[\d.,]*\d%?")
 _VERDICT_STYLES = {
@@ -51,6 +52,8 @@ def templates_of(package: str) -> Environment:
         "images": count,
         "plain": component_title,
         "finding": finding_title,
+        "review_figures": review_text.figures,
+        "review_notes": review_text.notes,
         "as_badge": _verdict_badge,
     }
     environment.tests["share"] = lambda value: isinstance(value, Share)

@@ -74,7 +74,7 @@ def estimate(strata: Strata, sample: Sample, truths: NDArray) -> dict[str, Estim
     share = positives.sum(axis=(1, 2)) / sizes.sum()
 
     def summary(values: NDArray, cases_read: float) -> Estimate:
-        too_few = unread.any() and (reads.sum() < MIN_READS or cases_read < MIN_CASES)
+        too_few = reads.sum() < MIN_READS or cases_read < MIN_CASES
         return Estimate() if too_few else summary_of(values.clip(0, 1))
 
     def rate(cases: NDArray, right: NDArray, cases_read: float) -> Estimate:
@@ -85,10 +85,7 @@ def estimate(strata: Strata, sample: Sample, truths: NDArray) -> dict[str, Estim
         at_the_point = {
             "sensitivity": rate(positives, yes, hits.sum()),
             "specificity": rate(negatives, 1 - yes, misses.sum()),
-            "ppv": summary(
-                (positives @ yes).sum(axis=1) / (sizes @ yes).sum(),
-                (reads @ yes).sum() if (unread @ yes).any() else MIN_CASES,
-            ),
+            "ppv": summary((positives @ yes).sum(axis=1) / (sizes @ yes).sum(), (reads @ yes).sum()),
         }
         auroc = (rank_sum / (share * sizes.sum()) - share / 2) / np.where((share > 0) & (share < 1), 1 - share, np.nan)
         return {

@@ -13,7 +13,7 @@ def estimate(output: Output, images: int, answers: NDArray, truths: NDArray) -> 
     read = ~np.isnan(truths)
     answers, truths = answers[read], truths[read]
     names = ("agreement", "weighted_kappa") if output.kind == "class" else ("mae", "bias")
-    if len(truths) < min(MIN_READS, images):
+    if len(truths) < MIN_READS:
         return dict.fromkeys(names, Estimate())
     if output.kind == "class":
         return dict(zip(names, _of_classes(output, images, answers, truths), strict=True))
@@ -38,7 +38,5 @@ def _mean(values: NDArray, images: int) -> Estimate:
     from scipy.special import stdtrit
 
     mean, count = float(values.mean()), len(values)
-    if count == images:
-        return Estimate(mean, mean, mean)
     margin = float(stdtrit(count - 1, 1 - TAIL) * values.std(ddof=1) * np.sqrt(1 / count - 1 / images))
     return Estimate(mean, mean - margin, mean + margin)

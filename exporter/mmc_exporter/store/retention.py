@@ -7,12 +7,12 @@ from sqlalchemy import JSON, Connection, cast, select, type_coerce, union
 from mmc_exporter.domain.columns import POINT_OF_CARE
 from mmc_exporter.domain.scope import Scope
 from mmc_exporter.store import models, points_of_care, schema, trail
-from mmc_exporter.store.schema import embeddings, files, images, report_labels, tallies, verdicts
+from mmc_exporter.store.schema import embeddings, files, images, report_labels, review_cases, tallies, verdicts
 
 
 def prune(connection: Connection, model: str, before: date) -> None:
     """Delete every revision of the images of the days before this one, with all that is kept of each."""
-    tables = (images, files, verdicts, report_labels)
+    tables = (images, files, verdicts, report_labels, review_cases)
     old = {table: (table.c.model == model) & (table.c.day < before) for table in tables}
     kept = union(
         *(

@@ -142,6 +142,17 @@ report_labels = Table(
     Column("labels", Text, nullable=False),
 )
 
+# Which image each case of a review is. All else about a review is in the trail, by the case's number.
+review_cases = Table(
+    "review_cases",
+    metadata,
+    Column("review", Text, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("model", Text, nullable=False),
+    Column("day", Date, nullable=False),
+    Column("image_id", Text, nullable=False),
+)
+
 # What the sketch gate made of each image.
 verdicts = Table(
     "verdicts",

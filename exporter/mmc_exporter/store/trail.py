@@ -31,6 +31,8 @@ Kind = Literal[
     "pruned",
     "note",
     "confirmed",
+    "review_drawn",
+    "review_imported",
 ]
 
 GENESIS = "0" * 64

@@ -39,6 +39,14 @@ def upgrade() -> None:
         sa.Column("labels", sa.Text(), nullable=False),
     )
     op.create_table(
+        "review_cases",
+        sa.Column("review", sa.Text(), primary_key=True),
+        sa.Column("number", sa.Integer(), primary_key=True, autoincrement=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("day", sa.Date(), nullable=False),
+        sa.Column("image_id", sa.Text(), nullable=False),
+    )
+    op.create_table(
         "evaluations",
         sa.Column("model", sa.Text(), primary_key=True),
         sa.Column("day", sa.Date(), primary_key=True),
