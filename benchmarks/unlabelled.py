@@ -132,7 +132,7 @@ def variance_multiples(hospital: Hospital) -> list[float]:
     return [(np.bincount(images.days // n, yes - yes.mean()) ** 2).sum() / (len(yes) * yes.var()) for n in (1, 7, 30)]
 
 
-def nih_alerts(path: Path, specificity: float) -> list[Alert]:
+def nih_alerts(path: Path, specificity: float, through: date = date.max) -> list[Alert]:
     """The NIH stream's alerts, with each finding's operating point at this specificity in its reference."""
     images = as_images(pyarrow.csv.read_csv(path).sort_by("acquired_at"))
     reference = images.window(int(images.days[0]) + 91, 92)
@@ -140,7 +140,7 @@ def nih_alerts(path: Path, specificity: float) -> list[Alert]:
         finding: float(np.quantile(answers[reference.labels[finding] == 0], specificity))
         for finding, answers in reference.predictions.items()
     }
-    return alerts_of(PositiveRate, images, 92, **points)
+    return alerts_of(PositiveRate, images.take(images.days <= through.toordinal()), 92, **points)
 
 
 def _tables(seeds: range) -> Iterator[str]:

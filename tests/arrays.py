@@ -14,7 +14,7 @@ from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import WHOLE_SITE
 
 
-def images(outputs=None, labels=None, days=None, versions=None, **fields):
+def images(outputs=None, labels=None, days=None, versions=None, seconds=None, **fields):
     """Images on the days with these ordinals, by default all on day 1."""
     count = len(next(iter({**(outputs or {}), **fields}.values())))
     return Images.from_columns(
@@ -24,6 +24,7 @@ def images(outputs=None, labels=None, days=None, versions=None, **fields):
         predictions=outputs or {},
         labels=labels or {},
         versions=versions,
+        result_seconds=seconds,
     )
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mmc_exporter.detectors.detector import Day, Detector, Step
 from mmc_exporter.detectors.reference import Reference
-from mmc_exporter.detectors.running_sums import RAISED_AT, Floats, add_day, raised_scopes
+from mmc_exporter.detectors.running_sums import RAISED_AT, Floats, add_day, settle
 from mmc_exporter.domain.columns import POINT_OF_CARE
 from mmc_exporter.domain.days import WEEK_DAYS
 from mmc_exporter.domain.images import MIN_SHOWN_IMAGES, Images
@@ -118,7 +118,7 @@ class PositiveRate(Detector):
         scopes = [scope for scope in day.scopes if scope in self._usual]
         sums = {scope: self._sums_after(day, scope, (state or {}).get(str(scope.code))) for scope in scopes}
         raised = [
-            raised_scopes(
+            settle(
                 POSITIVE_RATE_CHANGED,
                 output.finding,
                 day,
@@ -140,7 +140,10 @@ class PositiveRate(Detector):
     def _evidence(self, scope: Scope, images: Images) -> Floats:
         usual, watched = self._usual[scope], len(self.outputs) * len(self._usual)
         weight = RAISED_AT / (ONE_SUM_RAISED_AT + np.log(watched))
-        return weight * usual.evidence(images, self._yes(images)) * (usual.answers >= FEWEST_ANSWERS)
+        evidence = weight * usual.evidence(images, self._yes(images)) * (usual.answers >= FEWEST_ANSWERS)
+        for room in self.reference.overrides.keys() & self._usual.keys() - {scope}:
+            evidence[images.in_scope(room)] = 0  # its own calibration says what is usual there
+        return evidence
 
     def _weigh_window(self, day: Day, index: int) -> Floats:
         return self._evidence(WHOLE_SITE, day.windows[WHOLE_SITE])[:, :, index]

@@ -9,7 +9,7 @@ import numpy as np
 from mmc_exporter.detectors.detector import Day, Detector, Step
 from mmc_exporter.detectors.evaluation import Evaluation
 from mmc_exporter.detectors.reference import Reference
-from mmc_exporter.detectors.running_sums import Floats, add_day, raised_scopes
+from mmc_exporter.detectors.running_sums import Floats, add_day, settle
 from mmc_exporter.domain.columns import POINT_OF_CARE, RESULT_AT
 from mmc_exporter.domain.days import WEEK_DAYS
 from mmc_exporter.domain.images import MIN_SHOWN_IMAGES, Images
@@ -80,15 +80,13 @@ class ResultTimes(Detector):
         window = day.windows[WHOLE_SITE]
         seconds = live_seconds(window)
         evidence, today = _evidence(window, seconds, usual), window.days == day.ordinal
-        sums, stored = {}, {}
-        for scope in day.scopes:
-            calibration = self.reference.of(scope).calibration_id
+        sums, calibrations = {}, {scope: self.reference.of(scope).calibration_id for scope in day.scopes}
+        for scope, calibration in calibrations.items():
             under, before = state.get("sums", {}).get(str(scope.code), (None, []))
             before = before if under == calibration else [0.0] * len(QUANTILES)
             sums[scope] = add_day(np.array(before), evidence[today & window.in_scope(scope)].sum(axis=0))
-            if sums[scope].any():
-                stored[str(scope.code)] = calibration, sums[scope].tolist()
-        raised = raised_scopes(RESULTS_SLOW, "", day, sums, lambda: evidence)
+        raised = settle(RESULTS_SLOW, "", day, sums, lambda: evidence)
+        stored = {str(scope.code): (calibrations[scope], own.tolist()) for scope, own in sums.items() if own.any()}
         signals = [_signal(day, scope, seconds, usual, is_raised=scope in raised) for scope in day.scopes]
         return Step(signals, state | {"sums": stored})
 

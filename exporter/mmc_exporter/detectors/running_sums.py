@@ -26,18 +26,29 @@ def add_day(sums: Floats, evidence: Floats) -> Floats:
     return np.clip(sums + np.minimum(evidence, MOST_A_DAY), 0, CEILING).round(2)
 
 
-def raised_scopes(
+def settle(
     kind: AlertKind, subject: str, day: Day, sums: Mapping[Scope, Floats], weigh_window: Callable[[], Floats]
 ) -> set[Scope]:
     """Where the alert is raised today: in the points of care that have changed if the rest is sound, else site-wide.
 
     A scope has one sum for each change that is looked for. `weigh_window` gives the evidence of each image in the
-    whole site's window, as (images, changes).
+    whole site's window, as (images, changes). The sums that another scope's alert accounts for are set back to 0,
+    so that they open no second alert when that one ends.
     """
     is_open = {scope for scope in sums if kind.key(scope, subject) in day.open_keys}
+    raised = _raised(day, is_open, sums, weigh_window)
+    for scope in sums.keys() - raised - is_open if raised else ():
+        if WHOLE_SITE in raised or (scope.is_whole_site and sums[scope].max() >= RAISED_AT):
+            sums[scope][:] = 0
+    return raised
+
+
+def _raised(
+    day: Day, is_open: set[Scope], sums: Mapping[Scope, Floats], weigh_window: Callable[[], Floats]
+) -> set[Scope]:
     raised = {scope for scope in is_open if sums[scope].max() >= STAYS_RAISED_AT}
     due = {scope for scope in sums if sums[scope].max() >= RAISED_AT} - raised
-    if not due or WHOLE_SITE in raised:
+    if not due or WHOLE_SITE in raised or not len(day.windows[WHOLE_SITE]):
         return raised
     if WHOLE_SITE in is_open:
         return raised | {WHOLE_SITE}
@@ -46,7 +57,7 @@ def raised_scopes(
     change, window = int(sums[leader].argmax()), day.windows[WHOLE_SITE]
     evidence = weigh_window()[:, change]
     since_each_image = np.cumsum((evidence * window.in_scope(leader))[::-1])[::-1]
-    since_change = window.days >= window.days[since_each_image.argmax()] if len(window) else np.zeros(0, bool)
+    since_change = window.days >= window.days[since_each_image.argmax()]
 
     def evidence_outside(rooms: set[Scope]) -> float:
         inside = np.any([window.in_scope(room) for room in rooms], axis=0)
