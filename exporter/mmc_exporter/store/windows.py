@@ -73,6 +73,7 @@ def load(connection: Connection, model: str, first: date, last: date, as_of: dat
         predictions=_columns([content.get("predictions", {}) for content in contents]),
         labels=_columns([orjson.loads(row.labels) for row in rows]),
         versions=[content.get(MODEL_VERSION) for content in contents],
+        result_seconds=[row.result_seconds for row in rows],
     )
     spellings = dict(columns.spellings)
     if POINT_OF_CARE in spellings:
@@ -119,7 +120,9 @@ def _current_at(as_of: datetime | None) -> ColumnElement[bool]:
 
 
 def _rows(connection: Connection, model: str, first: date, last: date, as_of: datetime | None) -> Sequence[Row]:
-    query = select(*images.c["image_id", "acquired_at", "day", "content", "labels", "embedding", "digest"])
+    query = select(
+        *images.c["image_id", "acquired_at", "day", "content", "labels", "embedding", "digest"], images.c.result_seconds
+    )
     query = query.where(images.c.model == model, images.c.day.between(first, last), _current_at(as_of))
     return connection.execute(query).all()
 
