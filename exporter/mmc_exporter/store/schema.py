@@ -85,7 +85,7 @@ images = Table(
     Column("recorded_at", Instant, nullable=False),
     Column("superseded_at", Instant),
     Column("source_labels", Text),  # those of `labels` that are not from a report. It is NULL if that is all of them
-    Column("result_seconds", Float),  # from `acquired_at` to `result_at`. Like the labels, it is outside the digest
+    Column("result_seconds", Double),  # from `acquired_at` to `result_at`. Like the labels, it is outside the digest
     Index("images_by_day", "model", "day"),
     Index(
         "images_current",

@@ -29,7 +29,7 @@ HISTORY_PERFORMANCE = """
 def upgrade() -> None:
     op.rename_table("baselines", "performance_bands")
     op.add_column("images", sa.Column("source_labels", sa.Text()))
-    op.add_column("images", sa.Column("result_seconds", sa.Float()))
+    op.add_column("images", sa.Column("result_seconds", sa.Double()))
     op.create_table(
         "report_labels",
         sa.Column("model", sa.Text(), primary_key=True),
