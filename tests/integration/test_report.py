@@ -100,7 +100,7 @@ def test_accuracy_is_given_by_point_of_care(failing_room):
     for room, flag in ((LONG_ROOM, "▼ "), ("Ward", "")):
         own = [r for r in failing_room.rows if r["point_of_care"] == room and r["acquired_at"] >= str(day(LAST - 29))]
         sick, well = (np.array([r["pred_effusion"] for r in own if r["label_effusion"] == n]) for n in (1, 0))
-        assert f"{room} Effusion {flag}{(sick[:, None] > well).mean():.2f} on {day(LAST)}" in table
+        assert f"{room} Effusion {flag}{(sick[:, None] > well).mean():.2f} of {day(LAST - 29)} to {day(LAST)}" in table
 
 
 @pytest.mark.parametrize("days", [20, 140])

@@ -15,9 +15,10 @@ from mmc_exporter.errors import ExporterError
 @as_of_option
 @with_site
 def explain(site: Site, day: date | None, point_of_care: str, in_json: bool, as_of: str | None) -> None:
-    """Say what changed, where and since when."""
+    """Say what changed, where and since when, and whether the model is still right."""
     from mmc_exporter.domain.scope import Scope
     from mmc_exporter.explain import explanation
+    from mmc_exporter.explain.accuracy import accuracy_of
     from mmc_exporter.explain.verdict import stored_verdict
     from mmc_exporter.report.explanation_text import Answer, as_json, as_text
     from mmc_exporter.store import scores
@@ -38,9 +39,9 @@ def explain(site: Site, day: date | None, point_of_care: str, in_json: bool, as_
                 continue
             here = explanation.explain(connection, status, score, moment)
             rooms = explanation.rooms_to_explain(status, here)
-            found.append(
-                Answer(model, verdict, here, [explanation.explain(connection, status, one, moment) for one in rooms])
-            )
+            explained = [explanation.explain(connection, status, one, moment) for one in rooms]
+            accuracy = accuracy_of(status, score.scope, site.config.models[model], connection)
+            found.append(Answer(model, verdict, here, explained, accuracy))
     if not found:
         raise ExporterError(" ".join(failures))
     # A model that lacks this day or this point of care must not hide the others.

@@ -8,6 +8,7 @@ from typing import Any
 
 from mmc_exporter.domain.images import MIN_SHOWN_IMAGES
 from mmc_exporter.domain.verdict import Verdict
+from mmc_exporter.explain.accuracy import Accuracy, FindingAccuracy
 from mmc_exporter.explain.explanation import Explanation
 from mmc_exporter.explain.ranking import RankedComponent
 from mmc_exporter.explain.small_counts import Share, count, rounded_count
@@ -25,6 +26,7 @@ class Answer:
     verdict: Verdict
     found: Explanation | None = None  # None until the model has a score
     rooms: Sequence[Explanation] = ()  # the points of care whose trouble the whole site's figures do not show
+    accuracy: Accuracy | None = None  # of the scope of `found`
 
 
 def as_json(answers: Sequence[Answer]) -> str:
@@ -35,6 +37,7 @@ def as_json(answers: Sequence[Answer]) -> str:
             "model": answer.model,
             "verdict": _with_scope_named(answer.verdict),
             "points_of_care": list(map(_explanation_json, answer.rooms)),
+            "accuracy": None if answer.accuracy is None else _accuracy_json(answer.accuracy),
         }
         for answer in answers
     ]
@@ -72,6 +75,14 @@ def _component_json(component: RankedComponent) -> dict[str, Any]:
     }
 
 
+def _accuracy_json(accuracy: Accuracy) -> dict[str, Any]:
+    def finding_json(finding: FindingAccuracy) -> dict[str, Any]:
+        measures = [{name: _figure_json(value) for name, value in vars(one).items()} for one in finding.measures]
+        return asdict(finding) | {"measures": measures}
+
+    return vars(accuracy) | {"findings": list(map(finding_json, accuracy.findings))}
+
+
 def _figure_json(value: object) -> object:
     return {"percent": value.percent, "bound": value.bound} if isinstance(value, Share) else value
 
@@ -90,6 +101,7 @@ def _lines(answer: Answer) -> Iterator[str]:
         yield from _scope_lines(room)
     if answer.found:
         yield from _scope_lines(answer.found)
+        yield from _accuracy_lines(answer.accuracy) if answer.accuracy else ()
         yield from _table_lines(answer.found)
 
 
@@ -122,6 +134,18 @@ def _scope_lines(found: Explanation) -> Iterator[str]:
     if found.next_steps:
         yield "\nWhat to do"
         yield from (_item(f"  {number}. ", step) for number, step in enumerate(found.next_steps, 1))
+
+
+def _accuracy_lines(accuracy: Accuracy) -> Iterator[str]:
+    yield "\nIs the model still right?"
+    for finding in accuracy.findings:
+        state = f" {finding.state.label}." if finding.state else ""
+        yield _item("  ", f"{finding.title}:{state} {finding.days} {finding.age or ''}")
+        if finding.measures:
+            yield _item("    ", " ".join(f"{reading}." for reading in finding.measures))
+        if finding.without_labels:
+            yield _item("    ", finding.without_labels)
+    yield from (_item("  ", text) for text in (accuracy.result_times, accuracy.labels_from_reports) if text)
 
 
 def _table_lines(found: Explanation) -> Iterator[str]:

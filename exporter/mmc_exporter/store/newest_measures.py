@@ -24,6 +24,11 @@ ByFinding = dict[str, Measures]
 _LABELLED = re.compile(rf'"finding":"([^"]*)","measure":"(?!{ESTIMATE})')
 
 
+def is_telling(measure: Measure) -> bool:
+    """Whether a measure has labels enough to be shown. A clearly low AUROC has, however few they are."""
+    return measure.well_labelled or measure.low
+
+
 def load(
     connection: Connection,
     day: Selection,
@@ -68,8 +73,7 @@ def _dated(row: WindowPerformance, history: Sequence[Calibration]) -> Iterator[M
 
 
 def _will_do(measures: Measures) -> bool:
-    """A clearly low AUROC has labels enough, and must not hide behind an older window."""
-    return any(measure.well_labelled or measure.low for measure in measures)
+    return any(map(is_telling, measures))
 
 
 def _fill(found: ByFinding, older: Iterable[Measure], wanted: Collection[str], today: date) -> None:

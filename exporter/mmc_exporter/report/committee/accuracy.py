@@ -1,18 +1,30 @@
-"""The report's parts that need labels: AUROC over time, against MMC+, and by point of care."""
+"""The report's parts that need labels: each measure over time, and AUROC against MMC+ and by point of care."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 
-from mmc_exporter.detectors.performance.measures import AVERAGES, BAND_DEVIATIONS, Measure
+from mmc_exporter.config import ModelConfig
+from mmc_exporter.detectors.performance.measures import AVERAGES, BAND_DEVIATIONS, ESTIMATE, Measure
+from mmc_exporter.explain.measure_words import MEASURES
 from mmc_exporter.explain.notices import finding_title
 from mmc_exporter.explain.timeline import Timeline
 from mmc_exporter.report.charts import Chart, Line, over_time, scatter
 from mmc_exporter.store import calibrations
 from mmc_exporter.store.calibrations import Calibration
+from mmc_exporter.store.newest_measures import is_telling
 from mmc_exporter.store.scores import Score, WindowPerformance
 
 MeasuresByDay = Mapping[date, Mapping[str, Measure]]
+
+# The charts beside AUROC's. Concordance and agreement have none, since a line would show a share too finely.
+_CHARTS = {
+    "sensitivity and specificity": ("sensitivity", "specificity"),
+    "kappa": ("weighted_kappa",),
+    "mean error": ("mae",),
+    "bias": ("bias",),
+}
 
 
 @dataclass(frozen=True)
@@ -32,7 +44,6 @@ class Finding:
     under: Side  # table 3
     over: Side
     low_days: int
-    latest: Mapping[str, Measure]  # by measure, on the last day that has an AUROC
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +51,7 @@ class PlaceFinding:
     """One finding's AUROC in one point of care."""
 
     latest: Measure
-    latest_day: date
+    latest_day: date  # its window's last
     lowest: float
     low_days: int
 
@@ -77,12 +88,56 @@ def of_place(timeline: Timeline, rows: Iterable[WindowPerformance]) -> PlaceAccu
     return PlaceAccuracy(_auroc_chart(leading, measured[leading], timeline, (0.5, 1)), [summaries[leading], *low])
 
 
-def _by_finding(rows: Iterable[WindowPerformance]) -> dict[str, MeasuresByDay]:
-    """The measures of each finding that has an AUROC, after the averages. A lone finding is its own average."""
+def measure_charts(timeline: Timeline, rows: Iterable[WindowPerformance], model: ModelConfig) -> dict[str, Chart]:
+    """A chart, by its title, for each finding's measures other than AUROC, with their normal ranges and targets."""
+    charts = {}
+    for finding, days in sorted(_telling(rows).items()):
+        output, targets = model.output(finding), {}
+        for what, names in _CHARTS.items():
+            if any(name in measures for measures in days.values() for name in names):
+                title = f"{output.title}: {what}{f' ({output.unit})' if output.unit else ''}"
+                lines = list(_measure_lines(names, days, timeline, targets))
+                charts[title] = over_time(f"{title}, by day.", timeline.days, lines, timeline=timeline)
+    return charts
+
+
+def _measure_lines(
+    names: Sequence[str], days: MeasuresByDay, timeline: Timeline, targets: Mapping[str, float]
+) -> Iterator[Line]:
+    for name, style in zip(names, ("main", "third"), strict=False):
+        upper, lower = (_series(days, timeline, name, edge) for edge in ("band_upper", "band_lower"))
+        yield Line("Normal range" if name == names[0] else "", "normal", upper, lower)
+        yield Line(MEASURES[name].title, style, _series(days, timeline, name, "value"))
+    levels = [
+        sign * targets[name] for name in names if name in targets for sign in ((1, -1) if name == "bias" else (1,))
+    ]
+    yield from (Line("" if at else "Target", "limit", [level] * len(timeline.days)) for at, level in enumerate(levels))
+
+
+def _series(days: MeasuresByDay, timeline: Timeline, name: str, figure: str) -> list[float | None]:
+    """One figure of a measure by day. A normal range is cut off where the measure cannot go."""
+    least, most = MEASURES[name].limits
+    values = (getattr(days.get(day, {}).get(name), figure, None) for day in timeline.days)
+    return [value and min(most, max(least, value)) for value in values]
+
+
+def _telling(rows: Iterable[WindowPerformance]) -> dict[str, MeasuresByDay]:
+    """Each finding's measures, but for the windows that still wait for most of their labels."""
     measured: dict[str, dict[date, dict[str, Measure]]] = {}
     for row in rows:
         for measure in row.measures:
-            measured.setdefault(measure.finding, {}).setdefault(row.day, {})[measure.measure] = measure
+            if is_telling(measure):
+                measured.setdefault(measure.finding, {}).setdefault(row.day, {})[measure.measure] = measure
+    return dict(measured)
+
+
+def _by_finding(rows: Iterable[WindowPerformance]) -> dict[str, MeasuresByDay]:
+    """The measures of each finding that has an AUROC, after the averages. A lone finding is its own average."""
+    measured = {
+        name: days
+        for name, days in _telling(rows).items()
+        if any({"auroc", ESTIMATE} & measures.keys() for measures in days.values())
+    }
     names = sorted((name for name in measured if _aurocs(measured[name])), key=lambda n: (n not in AVERAGES, n))
     own = [name for name in names if name not in AVERAGES]
     if len(own) == 1 and len(measured.keys() - set(AVERAGES)) == 1:
@@ -95,13 +150,10 @@ def _aurocs(days: MeasuresByDay) -> dict[date, Measure]:
 
 
 def _auroc_chart(name: str, days: MeasuresByDay, timeline: Timeline, include: Sequence[float] = ()) -> Chart:
-    def series(measure: str, figure: str) -> list[float | None]:
-        values = (getattr(days.get(day, {}).get(measure), figure, None) for day in timeline.days)
-        return [value and min(1.0, max(0.0, value)) for value in values]
-
+    series = partial(_series, days, timeline)
     lines = [
         Line("Normal range", "normal", series("auroc", "band_upper"), series("auroc", "band_lower")),
-        Line("Estimated without labels", "faint", series("estimated_auroc", "value")),
+        Line("Estimated without labels", "faint", series(ESTIMATE, "value")),
         Line("AUROC", "main", series("auroc", "value")),
     ]
     return over_time(f"{finding_title(name)}: AUROC by day.", timeline.days, lines, include=include, timeline=timeline)
@@ -125,7 +177,6 @@ def _finding(name: str, days: MeasuresByDay, timeline: Timeline, later: Sequence
         under=_side(under),
         over=_side(over),
         low_days=sum(measure.low for measure in aurocs.values()),
-        latest=days[max(aurocs)],
     )
 
 

@@ -8,13 +8,16 @@ from functools import cache
 
 from sqlalchemy import Connection
 
+from mmc_exporter.config import ModelConfig
 from mmc_exporter.detectors.mmc_plus.components import GROUPS, Group
 from mmc_exporter.detectors.mmc_plus.detector import DRIFT_ALERTS
 from mmc_exporter.domain.alerts import Alert
 from mmc_exporter.domain.days import window_start
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.errors import ExporterError
+from mmc_exporter.explain.accuracy import Accuracy, FindingAccuracy, accuracy_of
 from mmc_exporter.explain.explanation import Explanation, explain, from_scores
+from mmc_exporter.explain.label_origins import made_by_a_program
 from mmc_exporter.explain.notices import Notice, alert_notice, worst_first
 from mmc_exporter.explain.statistics.subgroups import Estimate, by_subgroup
 from mmc_exporter.explain.timeline import Mark, Timeline, carried_on, timelines
@@ -24,13 +27,14 @@ from mmc_exporter.report.committee import accuracy, mmd_series, population
 from mmc_exporter.report.committee.coverage import Coverage
 from mmc_exporter.report.committee.population import Table
 from mmc_exporter.report.committee.record import Record, read_record
-from mmc_exporter.store import calibrations, evaluations, image_verdicts, models, scores, windows
+from mmc_exporter.store import calibrations, evaluations, image_verdicts, models, report_labels, scores, windows
 from mmc_exporter.store.calibrations import Calibration
 from mmc_exporter.store.revisions import Selection
-from mmc_exporter.store.scores import Score
-from mmc_exporter.store.status import require_day
+from mmc_exporter.store.scores import Score, WindowPerformance
+from mmc_exporter.store.status import DayStatus, require_day
 
 SIGNIFICANCE = 0.05
+MOST_FINDINGS_BY_PLACE = 3
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,10 @@ class Chapter:
     peak: Explanation  # the whole site on the day of its highest score
     drifts: Sequence[DriftEpisode]
     other_alerts: Sequence[tuple[Alert, Notice]]  # the worst first
-    findings: Sequence[accuracy.Finding]
+    newest: Mapping[Scope, Accuracy]  # each scope's figures, as they stood at the end of the period
+    labels_from_reports: str | None  # the caution that a program made some of the labels behind the figures
+    measure_charts: Mapping[str, Chart]
+    findings: Sequence[accuracy.Finding]  # those with an AUROC
     accuracy_by_place: Mapping[Scope, accuracy.PlaceAccuracy | None]  # None for too few labels
     images: ImageParts | None
     calibrations: Sequence[Calibration]
@@ -86,8 +93,20 @@ class Chapter:
     def final_site(self) -> Explanation:
         return self.final[WHOLE_SITE]
 
+    @property
+    def other_measures_by_place(self) -> list[tuple[Scope, FindingAccuracy]]:
+        """The findings in each point of care that have more than an AUROC. Of many, only those with an alert."""
+        rows = []
+        for scope, own in self.newest.items():
+            found = [f for f in own.findings if any(reading.measure != "auroc" for reading in f.measures)]
+            shown = [f for f in found if len(found) <= MOST_FINDINGS_BY_PLACE or (f.state and f.state.alert)]
+            rows += [(scope, finding) for finding in shown if not scope.is_whole_site]
+        return rows
 
-def read_chapter(connection: Connection, period: Selection, due: date, *, failing: bool) -> Chapter:
+
+def read_chapter(
+    connection: Connection, config: ModelConfig, period: Selection, due: date, *, failing: bool
+) -> Chapter:
     """`due` is the period's last day that should be scored by now, and `failing` says that the last pass failed."""
     model, as_of = period.model, period.as_of
     latest = require_day(connection, model, None, as_of)
@@ -121,6 +140,8 @@ def read_chapter(connection: Connection, period: Selection, due: date, *, failin
     numbers = {score.calibration_id for line in lines.values() for score in line.scores}
     used = {calibrations.by_id(history, number).decision_id for number in numbers}
     performance = list(scores.load_performance(connection, scored))
+    of_site = [row for row in performance if row.scope.is_whole_site]
+    newest = {scope: accuracy_of(end, scope, config) for scope in end.scores}
     record = read_record(connection, period, lines, episodes, latest.zone)
     stale = is_stale(site.last, due)
     # Years without scores would otherwise squeeze the scores into a corner.
@@ -145,7 +166,10 @@ def read_chapter(connection: Connection, period: Selection, due: date, *, failin
         peak=peak,
         drifts=[episode(alert) for alert in drifts],
         other_alerts=[(alert, alert_notice([alert])) for alert in alerts if alert not in drifts],
-        findings=accuracy.findings(site, [row for row in performance if row.scope.is_whole_site], history),
+        newest=newest,
+        labels_from_reports=_labels_from_reports(connection, config, end, of_site),
+        measure_charts=accuracy.measure_charts(site, of_site, config),
+        findings=accuracy.findings(site, of_site, history),
         accuracy_by_place={
             scope: accuracy.of_place(line, [row for row in performance if row.scope == scope])
             for scope, line in lines.items()
@@ -155,6 +179,16 @@ def read_chapter(connection: Connection, period: Selection, due: date, *, failin
         calibrations=[calibration for calibration in history if calibration.decision_id >= min(used)],
         record=record,
     )
+
+
+def _labels_from_reports(
+    connection: Connection, config: ModelConfig, end: DayStatus, rows: Sequence[WindowPerformance]
+) -> str | None:
+    measures = [*end.newest_performance[WHOLE_SITE], *(measure for row in rows for measure in row.measures)]
+    firsts = [measure.labelled_from for measure in measures if measure.labelled_from]
+    if not firsts:
+        return None
+    return made_by_a_program(config.reports, report_labels.origins(connection, end.model, min(firsts), end.day))
 
 
 def _marks_of_the_time(line: Timeline, history: Sequence[Calibration], record: Record) -> list[Mark]:

@@ -42,7 +42,7 @@ def read_standing(connection: Connection, config: Config, period: Selection) -> 
     verdict = stored_verdict(connection, config, model, period.last, as_of)
     error = None if period.last or as_of else models.load(connection, model).error
     try:
-        chapter = read_chapter(connection, period, due, failing=error is not None)
+        chapter = read_chapter(connection, config.models[model], period, due, failing=error is not None)
     except ExporterError as no_scores:
         short = _short_report(connection, config, period, due, str(no_scores))
         return Standing(model=model, verdict=verdict, error=error, short=short)

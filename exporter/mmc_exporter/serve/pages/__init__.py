@@ -124,7 +124,7 @@ class Pages:
             return self._views.get(key) or self._maker.submit(self._make, config, *key).result()
         if model.latest is None or wanted.day != wanted.latest:
             raise StoreError(f"Until the database is back, only {wanted.latest} can be shown.")
-        return views.without_store(model.latest, wanted.scope)
+        return views.without_store(model.latest, wanted.scope, model.config)
 
     def _make(self, config: Config, head: Head, wanted: Wanted) -> View:
         if (head, wanted) not in self._views:

@@ -7,12 +7,12 @@ from urllib.parse import urlencode
 
 from sqlalchemy import Connection
 
-from mmc_exporter.config import Config
+from mmc_exporter.config import Config, ModelConfig
 from mmc_exporter.detectors.mmc_plus.components import GROUPS, Group
-from mmc_exporter.detectors.performance.measures import Measure
 from mmc_exporter.domain.days import DAY
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.domain.verdict import Verdict
+from mmc_exporter.explain.accuracy import Accuracy, accuracy_of
 from mmc_exporter.explain.explanation import Explanation, explain, find_score, from_scores, rooms_to_explain
 from mmc_exporter.explain.notices import LEVELS, Notice, open_notices
 from mmc_exporter.explain.timeline import Timeline, carried_on, timelines
@@ -47,7 +47,7 @@ class View:
     status: DayStatus
     explanation: Explanation  # of the scope that the page is about
     points_of_care: Sequence[PointOfCare]  # the worst first
-    accuracy: Sequence[Measure]
+    accuracy: Accuracy
     rooms: Sequence[Explanation]  # the points of care whose trouble the whole site's figures do not show
     verdict: Verdict | None = None  # of that day alone
     timeline: Timeline | None = None  # its period and marks
@@ -79,7 +79,7 @@ def runbook_address(alert: str = "") -> str:
     return f"?page=runbooks#{alert.lower()}".removesuffix("#")
 
 
-def without_store(status: DayStatus, scope: Scope) -> View:
+def without_store(status: DayStatus, scope: Scope, model: ModelConfig) -> View:
     explanations = [from_scores(status, other) for other in status.points_of_care]
     explanations.sort(key=lambda found: (LEVELS.index(found.worst.level), -(found.mmc_plus or 0)))
     here = from_scores(status, find_score(status, scope))
@@ -88,14 +88,14 @@ def without_store(status: DayStatus, scope: Scope) -> View:
         explanation=here,
         rooms=[from_scores(status, room) for room in rooms_to_explain(status, here)],
         points_of_care=list(map(PointOfCare, explanations)),
-        accuracy=[measure for measure in status.performance.get(scope, ()) if measure.measure == "auroc"],
+        accuracy=accuracy_of(status, here.scope, model),
     )
 
 
 def from_store(connection: Connection, config: Config, wanted: Wanted) -> View:
     model, day, latest = wanted.model, wanted.day, wanted.latest
     status = require_day(connection, model, day)
-    view, score = without_store(status, wanted.scope), find_score(status, wanted.scope)
+    view, score = without_store(status, wanted.scope, config.models[model]), find_score(status, wanted.scope)
     scope = score.scope  # in its stored spelling
 
     def lines_of(selection: Selection, *, versions: bool) -> Mapping[Scope, Timeline]:
@@ -120,6 +120,7 @@ def from_store(connection: Connection, config: Config, wanted: Wanted) -> View:
 
     return replace(
         view,
+        accuracy=accuracy_of(status, scope, config.models[model], connection),
         explanation=explain(connection, status, score),
         rooms=[explain(connection, status, status.scores[room.scope]) for room in view.rooms],
         verdict=stored_verdict(connection, config, model, day),
