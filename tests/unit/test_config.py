@@ -78,6 +78,11 @@ def test_an_output_can_be_given_a_range(load):
     assert model.declared_outputs == {"cancer": Output(finding="cancer", range=(0, 100))}
 
 
+def test_classes_stay_as_they_are_typed_whatever_yaml_would_make_of_them(load):
+    model = load(GOOD + "    outputs: {d: {type: class, values: [no, 010, 1.10, None]}}").models["cxr"]
+    assert model.output("d").values == ("no", "010", "1.10", "None")
+
+
 def test_models_can_share_settings(load):
     models = load(GOOD.replace("cxr:", "cxr: &base") + "  no: {<<: *base, seed: 010}\n").models
     assert (models["no"].source, models["no"].seed) == (models["cxr"].source, 10)
@@ -136,6 +141,16 @@ def test_no_text_form_shows_a_secret(load):
             GOOD + "    outputs: {ich: {type: mask}}",
             "outputs.ich.type: expected a value that is 'score', 'flag'",
         ),
+        (GOOD + "    outputs: {d: {type: class}}", "outputs.d: a class needs its `values`"),
+        (GOOD + "    outputs: {d: {values: [A, B]}}", "a score has no `values`. Remove it, or give `type: class`"),
+        (GOOD + "    outputs: {d: {type: class, values: A B}}", "d.values: expected a list of 2 to 100 classes"),
+        (GOOD + "    outputs: {d: {type: class, values: [1, b, 1.0]}}", "classes 1 and 3 are the same"),
+        (GOOD + "    outputs: {d: {type: class, values: [A, null]}}", "class 2 is empty, or is YAML's own syntax"),
+        (GOOD + "    outputs: {d: {type: class, values: [A, B], unit: mm}}", "a class has no `unit`"),
+        (GOOD + "    outputs: {d: {type: number, ordered: true}}", "a number has no `ordered`"),
+        (GOOD + "    outputs: {d: {type: flag, range: [0, 1]}}", "a flag has no `range`"),
+        (GOOD + "    outputs: {d: {type: number}}\n    operating_points: {d: 3}", "line 9: models.cxr.operating_p"),
+        (GOOD + "    outputs: {d: {range: [0, 10]}}\n    operating_points: {D: 50}", "d is outside its `range`"),
         (GOOD + "    fields: {grid: text}", "'category', 'number' or 'ignore'"),
         (GOOD + "    fields: {ImageID: category}", "is reserved"),
         (GOOD + "    fields: {appearance: number}", "is reserved"),

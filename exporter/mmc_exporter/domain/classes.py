@@ -1,15 +1,21 @@
-"""Telling which of an output's declared classes a raw value names."""
+"""Telling which of an output's declared classes a raw value names, and what order some classes have."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-import numpy as np
-
-from mmc_exporter.domain.error_codes import is_well_known
+from mmc_exporter.domain.error_codes import WELL_KNOWN
 from mmc_exporter.domain.values import category_key, only_value, parse_prediction
 
 _JOINS = re.compile(r"[\s_]+|(?<=[^\W\d])-(?=[^\W\d])")  # a hyphen beside a digit is a minus sign or a range
+_NUMBERED = re.compile(r"(\D*)(\d+)(\D*)")
+_SCALES = (
+    "none no absent normal trace minimal mild small moderate marked large severe",
+    "none verylow low intermediate medium moderate high veryhigh",
+    "fatty almostentirelyfatty scattered scatteredfibroglandular heterogeneous heterogeneouslydense extremelydense",
+    "i ii iii iv v vi",
+    "a b c d e f",
+)
 
 
 def parse_class(raw: object, values: tuple[str, ...], *, keep_codes: bool = False) -> float | None:
@@ -48,7 +54,19 @@ def number_meant(text: str) -> float | None:
 
 def is_code(number: float) -> bool:
     """Whether a number among classes is an error code, unless it is declared as one of them."""
-    return number.is_integer() and (number < 0 or bool(is_well_known(np.array([number]))[0]))
+    return number.is_integer() and (number < 0 or number in WELL_KNOWN)
+
+
+def in_order(values: Sequence[str]) -> list[str] | None:
+    """The classes from least to most, if they are numbered alike or belong to a well-known scale."""
+    keys = {value: class_key(value) for value in values}
+    for scale in map(str.split, _SCALES):
+        if set(keys.values()) <= set(scale):
+            return sorted(values, key=lambda value: scale.index(keys[value]))
+    parts = {value: match.groups() for value, key in keys.items() if (match := _NUMBERED.fullmatch(key))}
+    if len(parts) < len(values) or len({prefix for prefix, _, _ in parts.values()}) > 1:
+        return None
+    return sorted(values, key=lambda value: (int(parts[value][1]), parts[value][2]))
 
 
 @lru_cache(maxsize=256)

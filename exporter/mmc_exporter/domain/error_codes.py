@@ -18,7 +18,7 @@ MANY_VALUES = 6  # a system has fewer different codes than this
 ABSURD = 1e5  # times the largest usual value, which no change of unit explains
 
 _LENGTHS = range(3, 16)
-_WELL_KNOWN = [
+WELL_KNOWN = [
     *(int("9" * length) - less for length in _LENGTHS for less in (0, 1, 2)),
     *(int("8" * length) for length in _LENGTHS),
     *(int(digit * length) for digit in "1234567" for length in _LENGTHS if length >= 5),
@@ -91,7 +91,7 @@ def storm_days(odd_days: NDArray[np.int64], all_days: NDArray[np.int64]) -> NDAr
 
 def is_well_known(values: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Which values are of the kind of 999, -9998, 8888.8, 11111 or 12345."""
-    return np.isin(np.trunc(np.abs(values)), _WELL_KNOWN)
+    return np.isin(np.trunc(np.abs(values)), WELL_KNOWN)
 
 
 def is_whole(values: NDArray[np.float64]) -> NDArray[np.bool_]:

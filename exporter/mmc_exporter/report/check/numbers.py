@@ -59,14 +59,17 @@ def number_lines(numbers: Numbers, model: ModelConfig) -> Iterator[str]:
     for name, coded in without_codes(images, usual).coded.items():
         yield f"  Error codes or placeholders in {name}, which are left out: {_listed(columns[name][coded])}."
     for name, answers in outputs.items():
-        if name in usual and (scale := usual[name].scale):
-            declared = model.output(name.removeprefix(PREDICTION_PREFIX)).range
-            whose = "its declared range" if declared else "the reference's range, unless `outputs` declares one"
+        output = model.output(name.removeprefix(PREDICTION_PREFIX))
+        if output.kind == "score" and name in usual and (scale := usual[name].scale):
+            whose = "its declared range" if output.range else "the reference's range, unless `outputs` declares one"
             yield f"  {name} is no probability, so it is scaled by {whose}: {scale[0]:.3g} to {scale[1]:.3g}."
-        if (own := model.output(name.removeprefix(PREDICTION_PREFIX)).range) and len(answers):
-            outside = ((answers < own[0]) | (answers > own[1])).mean()
+        if output.range and len(answers):
+            outside = ((answers < output.range[0]) | (answers > output.range[1])).mean()
             if outside > 2 * TOLERATED_SHARE:
                 yield f"  {name} is outside its declared range on {outside:.0%} of images. Correct `outputs`."
+        point, given = output.configured_operating_point, answers[~np.isnan(answers)]
+        if point is not None and len(given) >= LEAST_REFERENCE and 0 < point < 1 < np.quantile(given, 0.25):
+            yield f"  The operating point of {output.finding} is under most answers. Give it on the scale of {name}."
     for finding in model.outputs:
         if PREDICTION_PREFIX + finding not in outputs:
             yield f"  {finding} is listed under `outputs`, but there is no column pred_{finding}."
