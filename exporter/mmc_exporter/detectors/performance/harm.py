@@ -1,0 +1,275 @@
+"""Whether the model is surely and materially worse against its labels, which harms patients."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import Any, Self
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from mmc_exporter.detectors.detector import Day, Detector, Step
+from mmc_exporter.detectors.performance.cusum import SURE, Bar, Failure, Run, gather, strongest
+from mmc_exporter.detectors.performance.losses import Cases, losses_of_day
+from mmc_exporter.detectors.performance.standards import Standard
+from mmc_exporter.detectors.reference import Reference
+from mmc_exporter.domain.outputs import Output
+from mmc_exporter.domain.scope import WHOLE_SITE, Scope
+from mmc_exporter.domain.signals import DAYS_WITHOUT, AlertKey, AlertKind, Signal, SignalState
+from mmc_exporter.domain.targets import HELD_MEASURES, HeldMeasure
+
+SURE_IN_A_POINT_OF_CARE = SURE + 2  # there are several, and each is a chance of a false page
+STOPPED_DAYS = 14  # without a label of one finding, while those of others go on
+FEWEST_LABELS = 20  # in a window, for accuracy to be known
+MANY_EXPECTED = 10  # a window should have had this many positives, so that it has none is no chance
+
+
+def _gives_way_to_the_site(own: AlertKey, other: AlertKey) -> bool:
+    return other == own._replace(scope=WHOLE_SITE)
+
+
+PERFORMANCE_DROPPED = AlertKind(
+    name="MMCPerformanceDropped",
+    severity="critical",
+    label="Performance dropped",
+    text="Against the labels, the model is surely and materially worse for {subjects}.",
+    figures_text="{title} {recent:.2f}{unit} on the cases of {from} to {through}, against {standard:.2f} {basis}",
+    advice="Warn the readers not to rely on it for this finding, and call its clinical owner.",
+    question="the model is as accurate as it was",
+    unknown_because="too few of its results have labels",
+    json_name="performance_dropped",
+    subject_title=lambda finding: Output(finding=finding).title.lower(),
+    subject_labels=lambda finding: {"finding": finding},
+    gives_way_to=_gives_way_to_the_site,
+    outlasts_recalibration=True,
+)
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What is known so far of one finding in one scope. The runs and failures are by measure."""
+
+    runs: Mapping[str, tuple[Run, ...]] = field(default_factory=dict)
+    failures: Mapping[str, Failure] = field(default_factory=dict)
+    known_through: int | None = None  # the last day that had labels, and enough of them in its window
+
+    @property
+    def evidence(self) -> float:
+        return max((strongest(runs).evidence for runs in self.runs.values()), default=0)
+
+    def failing(self, bars: Mapping[str, Bar], sure: float) -> "Watch":
+        """The watch with a failure for each measure whose evidence has reached `sure`."""
+        found = {name: strongest(runs) for name, runs in self.runs.items()}
+        new = {name: Failure(bar=bars[name], run=run) for name, run in found.items() if run.evidence >= sure}
+        runs = {name: runs for name, runs in self.runs.items() if name not in new}
+        return replace(self, runs=runs, failures={**self.failures, **new})
+
+
+_STATE = TypeAdapter(dict[str, dict[str, Watch]])  # by finding, and then by the scope's name
+
+
+@dataclass(frozen=True)
+class Harm(Detector):
+    name = "harm"
+    alerts = (PERFORMANCE_DROPPED,)
+    keeps_state_on_recalibration = True
+
+    reference: Reference
+
+    @classmethod
+    def fit(cls, reference: Reference) -> Self:
+        return cls(reference)
+
+    def step(self, day: Day, state: Any) -> Step:
+        before, site = _STATE.validate_python(state or {}), day.windows[WHOLE_SITE]
+        watched = {*before, *site.labels, *day.conditions.targets}
+        watched |= {key.partition("/")[0] for key in self._standards(WHOLE_SITE)}
+        findings = [
+            _Finding(self, output, day, before.get(finding, {}))
+            for finding, output in self.reference.outputs.items()
+            if finding in watched
+        ]
+        newest = max((finding.last_news for finding in findings), default=0)
+        signals = [signal for finding in findings for signal in finding.signals(newest)]
+        after = {finding.output.finding: finding.state() for finding in findings}
+        return Step(signals, _STATE.dump_python(after, exclude_defaults=True) or None)
+
+    def _standards(self, scope: Scope) -> Mapping[str, Standard]:
+        bands = self.reference.of(scope).bands.get(scope)
+        return bands.standards if bands else {}
+
+
+class _Finding:
+    """One finding on one day, in every scope. It fails either across the site, or in some points of care."""
+
+    def __init__(self, detector: Harm, output: Output, day: Day, before: Mapping[str, Watch]) -> None:
+        self.output, self._day, self._reference = output, day, detector.reference
+        self._standards = {scope: detector._standards(scope) for scope in day.scopes}
+        self._bars = {scope: self._bars_of(scope) for scope in day.scopes}
+        self._watches = {Scope.named(name): watch for name, watch in before.items()}
+        self._with_cases: set[Scope] = set()
+        self._released: set[Scope] = set()  # by a new target
+
+        self._advance(WHOLE_SITE, self._outside_failing_rooms())
+        was_failing = WHOLE_SITE.name in before and before[WHOLE_SITE.name].failures
+        for scope in day.scopes:
+            if not scope.is_whole_site and not was_failing and (self._bars[scope] or scope in self._watches):
+                self._advance(scope, Cases.of(day.windows[scope], output))
+        self._place_failures()
+
+    @property
+    def last_news(self) -> int:
+        """The last day on which the whole site's labels said something, or late ones arrived."""
+        known = self._watches[WHOLE_SITE].known_through
+        return max(known, self._day.conditions.labels_arrived.get(self.output.finding, 0)) if known else 0
+
+    def state(self) -> dict[str, Watch]:
+        kept = (scope for scope, watch in self._watches.items() if scope in self._bars or watch.failures)
+        return {scope.name: self._watches[scope] for scope in kept}
+
+    def signals(self, newest_news: int) -> Iterator[Signal]:
+        columns = self.output.column, self.output.label_column
+        for scope, watch in self._watches.items():
+            if scope in self._bars:
+                state, figures = self._judge(scope, watch, newest_news)
+                targets = self._targets
+                threshold = ", ".join(f"{name} {targets[name]:g}" for name in sorted(targets)) or None
+                signal = PERFORMANCE_DROPPED.signal(scope, state, self.output.finding, threshold=threshold, **figures)
+                yield signal.resting_on(*columns)
+
+    @property
+    def _targets(self) -> Mapping[str, float]:
+        return self._day.conditions.targets.get(self.output.finding, {})
+
+    def _bars_of(self, scope: Scope) -> dict[str, Bar]:
+        bars = {}
+        for name, measure in HELD_MEASURES.items():
+            standard = self._standards[scope].get(f"{self.output.finding}/{name}")
+            own = standard and self.output.kind in measure.by_default and _bar_of_reference(measure, standard)
+            if not measure.applies_to(self.output):
+                continue
+            if name in self._targets:
+                target = _bar_of_target(measure, self._targets[name], standard)
+                # A point of care may have harder patients than the site, so a target only ever eases its bar.
+                if scope.is_whole_site or (own and target.limit > own.limit):
+                    own = target
+            if own:
+                bars[name] = own
+        return bars
+
+    def _outside_failing_rooms(self) -> Cases:
+        images = self._day.windows[WHOLE_SITE]
+        for scope, watch in self._watches.items():
+            if watch.failures and not scope.is_whole_site:
+                images = images.take(~images.in_scope(scope))
+        return Cases.of(images, self.output)
+
+    def _advance(self, scope: Scope, window: Cases) -> None:
+        """Add the day's cases to a scope's runs and failures."""
+        day, bars, watch = self._day.ordinal, self._bars[scope], self._watches.get(scope, Watch())
+        failures = self._under_todays_targets(scope, watch.failures)
+        runs = {name: own for name, own in watch.runs.items() if name in bars}
+        measures = [name for name in {*bars, *failures} if HELD_MEASURES[name].applies_to(self.output)]
+        for name, losses in losses_of_day(window, day, measures).items():
+            self._with_cases.add(scope)
+            if name not in failures:
+                runs[name] = gather(runs.get(name, ()), day, losses, bars[name])
+            elif failure := failures.pop(name).after(day, losses):
+                failures[name] = failure
+        known = watch.known_through
+        if known is None or scope in self._with_cases:
+            known = self._known_through(scope, window) or known
+        self._watches[scope] = Watch({name: own for name, own in runs.items() if own}, failures, known)
+
+    def _under_todays_targets(self, scope: Scope, failures: Mapping[str, Failure]) -> dict[str, Failure]:
+        """Only a person can move a failure's bar, by editing the target. It ends if its cases meet the new one."""
+        kept = {}
+        for name, failure in failures.items():
+            bar = self._bars[scope].get(name)
+            edited = (bar.is_target if bar else False) or failure.bar.is_target
+            if not edited or (bar and bar.standard == failure.bar.standard):
+                kept[name] = failure
+            elif bar and failure.run.mean > bar.limit:
+                kept[name] = replace(failure, bar=bar)
+            else:
+                self._released.add(scope)
+        return kept
+
+    def _known_through(self, scope: Scope, window: Cases) -> int | None:
+        labelled = window.labelled()
+        if len(labelled.days) < FEWEST_LABELS or not self._bars[scope]:
+            return None
+        for measure, label in (("sensitivity", 1), ("auroc", 1), ("specificity", 0)):
+            if standard := self._standards[scope].get(f"{self.output.finding}/{measure}"):
+                expected = standard.cases_a_day * (labelled.days[-1] - labelled.days[0] + 1)
+                if expected >= MANY_EXPECTED and not np.any(labelled.labels == label):
+                    return None
+        return int(labelled.days[-1])
+
+    def _place_failures(self) -> None:
+        """A fall is the site's, unless one point of care shows it more clearly than the site and no other does."""
+        watches, site = self._watches, self._watches[WHOLE_SITE]
+        rooms = [scope for scope in watches if scope in self._bars and not scope.is_whole_site]
+        sure = [scope for scope in rooms if watches[scope].evidence >= SURE_IN_A_POINT_OF_CARE]
+        is_local = site.evidence < SURE or (len(sure) == 1 and watches[sure[0]].evidence > site.evidence)
+        if sure and is_local:
+            watches.update({scope: watches[scope].failing(self._bars[scope], SURE_IN_A_POINT_OF_CARE) for scope in sure})
+            watches[WHOLE_SITE] = replace(site, runs={})
+        elif (site := site.failing(self._bars[WHOLE_SITE], SURE)).failures:
+            self._watches = {WHOLE_SITE: site}
+
+    def _judge(self, scope: Scope, watch: Watch, newest_news: int) -> tuple[SignalState, dict[str, Any]]:
+        day, is_open = self._day, PERFORMANCE_DROPPED.key(scope, self.output.finding) in self._day.open_keys
+        if watch.failures:
+            if is_open and scope not in self._with_cases:
+                return SignalState.UNKNOWN, {}
+            name = next(name for name in HELD_MEASURES if name in watch.failures)
+            return SignalState.RAISED, self._figures(HELD_MEASURES[name], watch.failures[name])
+        if is_open:
+            return SignalState.CLEAR if scope in self._with_cases | self._released else SignalState.UNKNOWN, {}
+        known, reference = watch.known_through, self._reference.of(scope)
+        if known is None:
+            return SignalState.UNKNOWN, {}
+        news = max(known, day.conditions.labels_arrived.get(self.output.finding, 0))
+        has_stopped = day.ordinal - news >= reference.method.window_days
+        has_stopped |= scope.is_whole_site and newest_news - news >= STOPPED_DAYS
+        # The reference's own labels say nothing of the days since.
+        if has_stopped or known <= reference.last.toordinal() < day.ordinal:
+            return SignalState.UNKNOWN, {DAYS_WITHOUT: day.ordinal - known}
+        return SignalState.CLEAR, {}
+
+    def _figures(self, measure: HeldMeasure, failure: Failure) -> dict[str, Any]:
+        run, unit = failure.run, self.output.unit if measure.is_error else None
+        return {
+            "measure": measure.name,
+            "title": measure.title,
+            "recent": measure.value_at(run.mean),
+            "standard": measure.value_at(failure.bar.standard),
+            "basis": failure.bar.basis,
+            "unit": f" {unit}" if unit else "",
+            "from": str(date.fromordinal(run.first)),
+            "through": str(date.fromordinal(run.last)),
+        }
+
+
+def _bar_of_reference(measure: HeldMeasure, standard: Standard) -> Bar:
+    return Bar(
+        standard=standard.loss,
+        limit=standard.limit(measure),
+        tolerance=measure.tolerance_at(standard.loss),
+        clustering=standard.clustering,
+        basis="in an earlier reference" if standard.inherited else "in the reference",
+    )
+
+
+def _bar_of_target(measure: HeldMeasure, target: float, standard: Standard | None) -> Bar:
+    """A target is exact, and already says what is material."""
+    loss = measure.loss_at(target)
+    return Bar(
+        standard=loss,
+        limit=loss,
+        tolerance=measure.tolerance_at(loss),
+        clustering=standard.clustering if standard else 1,
+        basis="as the target",
+        is_target=True,
+    )

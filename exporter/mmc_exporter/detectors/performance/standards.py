@@ -1,0 +1,92 @@
+"""What a model is held to: how well it did on the labelled cases of its reference."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmc_exporter.detectors.performance.losses import Cases, Losses, losses_of_day
+from mmc_exporter.domain.auroc import MIN_CLASS
+from mmc_exporter.domain.days import WEEK_DAYS
+from mmc_exporter.domain.images import Images
+from mmc_exporter.domain.outputs import Output
+from mmc_exporter.domain.targets import HELD_MEASURES, HeldMeasure
+
+LUCK_ERRORS = 2  # the standard errors by which a reference may have flattered the model
+MOST_CLUSTERING = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standard:
+    """One measure of one finding in one scope, as a mean loss."""
+
+    loss: float
+    error: float  # its standard error
+    cases_a_day: float
+    clustering: float = 1  # so many cases are worth one independent case, as when a study has several images
+    inherited: bool = False  # from an earlier reference, since the one in force is worse or lacks labels
+
+    def limit(self, measure: HeldMeasure) -> float:
+        """The highest loss that is not surely and materially worse."""
+        return self.loss + LUCK_ERRORS * self.error + measure.tolerance_at(self.loss)
+
+    def is_worse_than(self, earlier: "Standard", measure: HeldMeasure) -> bool:
+        luck = LUCK_ERRORS * math.hypot(self.error, earlier.error)
+        return self.loss > earlier.loss + luck + measure.tolerance_at(earlier.loss)
+
+
+Standards = Mapping[str, Standard]  # by "finding/measure"
+
+
+def measure_of(key: str) -> HeldMeasure:
+    return HELD_MEASURES[key.rpartition("/")[2]]
+
+
+def fit_standards(reference: Images, outputs: Iterable[Output]) -> dict[str, Standard]:
+    """A standard for each measure that has ten labelled cases or more."""
+    standards = {}
+    for output in outputs:
+        measures = [name for name, held in HELD_MEASURES.items() if held.applies_to(output)]
+        cases = Cases.of(reference, output)
+        by_day: dict[str, dict[int, Losses]] = defaultdict(dict)
+        for day in np.unique(cases.labelled().days).tolist():
+            for name, losses in losses_of_day(cases, day, measures).items():
+                by_day[name][day] = losses
+        for name, days in by_day.items():
+            if sum(map(len, days.values())) >= MIN_CLASS:
+                span = int(cases.days[-1] - cases.days[0]) + 1
+                standards[f"{output.finding}/{name}"] = _standard(days, span, HELD_MEASURES[name])
+    return standards
+
+
+def upheld(earlier: Standards, new: Standards) -> dict[str, Standard]:
+    """A new reference's standards, but for those that would lower the bar or remove it."""
+    kept = {key: old for key, old in earlier.items() if key not in new or new[key].is_worse_than(old, measure_of(key))}
+    return {**new, **{key: replace(old, inherited=True) for key, old in kept.items()}}
+
+
+def _standard(by_day: Mapping[int, Losses], span: int, measure: HeldMeasure) -> Standard:
+    losses = np.concatenate(list(by_day.values()))
+    days = np.repeat(list(by_day), list(map(len, by_day.values())))
+    clustering = max(_clustering(losses, days), _clustering(losses, days // WEEK_DAYS))
+    # A rate gets one case of each extreme, since a reference without a miss does not show that there are none.
+    variance = np.var(losses if measure.is_error else np.append(losses, [0, 1]))
+    return Standard(
+        loss=float(losses.mean()),
+        error=math.sqrt(variance * clustering / len(losses)),
+        cases_a_day=len(losses) / span,
+        clustering=clustering,
+    )
+
+
+def _clustering(losses: Losses, periods: NDArray[np.int64]) -> float:
+    """How many times more the periods' totals vary than those of independent cases, less what chance explains."""
+    _, which = np.unique(periods, return_inverse=True)
+    totals, expected = np.bincount(which, losses - losses.mean()), losses.var() * len(losses)
+    if not expected:
+        return 1
+    by_chance = 1 + math.sqrt(2 / len(totals))
+    return float(np.clip(totals @ totals / expected / by_chance, 1, MOST_CLUSTERING))
