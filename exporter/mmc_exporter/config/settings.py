@@ -29,6 +29,7 @@ from mmc_exporter.config.database_url import DatabaseUrl
 from mmc_exporter.config.outputs import OutputConfig
 from mmc_exporter.config.reports import ReportsConfig
 from mmc_exporter.config.section import AbsolutePath, Section, absolute, folder_of
+from mmc_exporter.config.targets import checked_targets
 from mmc_exporter.config.yaml_file import YamlFile
 from mmc_exporter.domain.columns import (
     FIXED_COLUMNS,
@@ -149,6 +150,7 @@ class ModelConfig(Section):
     lookback_days: int = Field(45, ge=0, le=3660)
     outputs: dict[str, OutputConfig] = Field({})
     operating_points: dict[str, float] = Field({})
+    targets: dict[str, dict[str, float]] = Field({})
     fields: dict[str, Literal["category", "number", "ignore"]] = Field({})
     images: ImagesConfig | None = None
     reports: ReportsConfig | None = None
@@ -171,7 +173,7 @@ class ModelConfig(Section):
         declared = self.outputs.get(finding, OutputConfig()).output(finding)
         return replace(declared, configured_operating_point=self.operating_points.get(finding))
 
-    @field_validator("outputs", "operating_points")
+    @field_validator("outputs", "operating_points", "targets")
     @classmethod
     def _normalise_finding_names(cls, entries: dict[str, Any]) -> dict[str, Any]:
         named = {normal_name(name).removeprefix(PREDICTION_PREFIX): entry for name, entry in entries.items()}
@@ -186,6 +188,14 @@ class ModelConfig(Section):
             if finding in points:
                 entry.check_operating_point(finding, points[finding])
         return points
+
+    @field_validator("targets")
+    @classmethod
+    def _suit_their_outputs(cls, targets: dict[str, Any], info: ValidationInfo) -> dict[str, dict[str, float]]:
+        if "outputs" not in info.data:
+            return targets
+        outputs = {finding: info.data["outputs"].get(finding, OutputConfig()).output(finding) for finding in targets}
+        return {finding: checked_targets(outputs[finding], own) for finding, own in targets.items()}
 
     @field_validator("fields")
     @classmethod

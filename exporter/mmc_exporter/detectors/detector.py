@@ -82,6 +82,7 @@ class Detector(ABC):
     alerts: ClassVar[tuple[AlertKind, ...]]  # the kinds of all its signals
     # Embeddings and similarities are slow to load. Without this, they are there only if a scope's window has changed.
     always_needs_embeddings: ClassVar[bool] = False
+    keeps_state_on_recalibration: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod

@@ -9,6 +9,7 @@ from typing import Any
 from mmc_exporter.domain.alerts import Alert
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.domain.signals import AlertKey, AlertKind, Signal, SignalState
+from mmc_exporter.domain.targets import Targets
 
 DETECTOR_FAILED = AlertKind(
     name="MMCDetectorFailed",
@@ -27,6 +28,9 @@ class DayConditions:
     threshold: float
     sketch_threshold: float | None = None  # only if the config sets one
     dropped_share: float | None = None  # of the rows read, those without a usable id or time
+    targets: Targets = field(default_factory=dict)
+    # For each finding, the ordinal of the last day on which labels of earlier days came in.
+    labels_arrived: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -74,8 +74,9 @@ class Monitor:
         length = reference.method.window_days if reference else plan.awaited.days_seen(plan.date) if plan.awaited else 1
         windows = {scope: images[scope].window(plan.ordinal, length) for scope in plan.scopes}
         day = Day(**vars(plan), windows=windows, open_keys=open_keys(yesterday, calibration_ids))
-        carries_on = yesterday and WHOLE_SITE not in yesterday.recalibrated_by(calibration_ids)
-        states = dict(yesterday.states) if yesterday and carries_on else {}
+        states = dict(yesterday.states) if yesterday else {}
+        if yesterday and WHOLE_SITE in yesterday.recalibrated_by(calibration_ids):
+            states = {name: states.get(name) for name, kind in self._types.items() if kind.keeps_state_on_recalibration}
 
         steps: dict[str, Step] = {}
         failures = dict(failed_before)

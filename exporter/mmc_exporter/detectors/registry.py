@@ -11,6 +11,7 @@ from mmc_exporter.domain.signals import AlertKind
 _REGISTERED = (
     "answers:Answers",
     "stuck:Stuck",
+    "performance.harm:Harm",
     "mmc_plus.detector:MMCPlus",
     "collecting:Collecting",
     "volume:Volume",

@@ -63,8 +63,10 @@ def advance(
         severity = kinds[key.alert].severity
         today[key] = Alert(key=key, severity=severity, opened=opened, last_raised=day, figures=raising.figures)
 
-    for key in list(today):
-        if any(graver.key(key.scope) in today for graver in kinds[key.alert].superseded_by):
+    keys = list(today)
+    for key in keys:
+        gives_way = kinds[key.alert].gives_way_to
+        if gives_way and any(gives_way(key, other) for other in keys if other != key):
             alert = today.pop(key)
             if alert.opened < day:
                 closed.append(replace(alert, closed=day, closed_because="superseded"))
@@ -75,4 +77,6 @@ def _outlasts_recalibration(alert: Alert, signal: Signal | None, kind: AlertKind
     """Whether the new reference raises the alert too or, for a critical one, still watches it and cannot tell."""
     if signal is None or kind.restarts_on_recalibration:
         return False
+    if kind.outlasts_recalibration:
+        return True
     return signal.state is SignalState.RAISED or (signal.state is SignalState.UNKNOWN and alert.severity == "critical")

@@ -38,6 +38,7 @@ Figures = Mapping[str, float | str | Rate]
 ORDINARY_DIP = 0.9  # a week with this share of the images has not thinned out
 LACKING = "lacking"  # the figure that says why a signal which would be clear is unknown
 DAYS_WITHOUT = "days_without"  # the figure of an unknown signal whose data ended some days ago
+KNOWN_THROUGH = "known_through"  # the figure of a clear signal whose data comes late: the last day that it is about
 ANY_IMAGE = "images"  # what is lacking, if it is no one column
 
 
@@ -94,10 +95,12 @@ class AlertKind:
     json_name: str = ""  # its `kind` in `explain --json`, if that is not its name
     subject_title: Callable[[str], str] = str
     subject_labels: Callable[[str], Mapping[str, str]] = _subject_label  # the subject as labels of a metric
-    superseded_by: tuple["AlertKind", ...] = ()  # while one of these is open in its scope, this one is not
+    # Given its own key and another open alert's, whether that one says it all. Then this one is not open.
+    gives_way_to: Callable[[AlertKey, AlertKey], bool] | None = None
     name_in_point_of_care: str = ""  # if the same alert has another name there
     about_absence: bool = False  # it says that data is lacking, so it needs no full window to be clear
     restarts_on_recalibration: bool = False  # it begins a new episode, even if it is still raised
+    outlasts_recalibration: bool = False  # only its own signals close it, for as long as it has any
 
     def key(self, scope: Scope, subject: str = "") -> AlertKey:
         return AlertKey(self.name, scope, subject)

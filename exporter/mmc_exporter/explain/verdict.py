@@ -12,7 +12,7 @@ from mmc_exporter.detectors.evaluation import DETECTOR_FAILED, Evaluation
 from mmc_exporter.detectors.registry import ALERT_KINDS
 from mmc_exporter.domain.alerts import Alert
 from mmc_exporter.domain.days import DAY, last_ended_day
-from mmc_exporter.domain.signals import AlertKind
+from mmc_exporter.domain.signals import KNOWN_THROUGH, AlertKind
 from mmc_exporter.domain.verdict import Gap, Verdict, VerdictLevel
 from mmc_exporter.explain.notices import alert_notice, listed, worst_first
 from mmc_exporter.store import calibrations, evaluations, models
@@ -53,7 +53,7 @@ def verdict_on(evaluation: Evaluation | None, due: date | None = None, *, failin
     alerts = worst_first(evaluation.open_alerts.values())
     outdated = list(_outdated(evaluation.day, due, failing))
     blind = [*outdated, *_blind_spots(evaluation, alerts)]
-    gaps = (*(gap for verdict in blind for gap in verdict.gaps), *_never_watched(evaluation))
+    gaps = (*(gap for verdict in blind for gap in verdict.gaps), *_known_late(evaluation), *_never_watched(evaluation))
     if alerts and alerts[0].severity == "critical":
         verdict = _of_alerts(VerdictLevel.NEEDS_ACTION, alerts)
         return replace(verdict, reason=" ".join(one.reason for one in (verdict, *outdated)), gaps=gaps)
@@ -63,7 +63,8 @@ def verdict_on(evaluation: Evaluation | None, due: date | None = None, *, failin
         reason = " ".join(one.reason for one in (outdated if outdated and evaluation.calibration_ids else blind))
         also = f" Also: {warned[0].reason}" if warned and evaluation.calibration_ids else ""
         return replace(blind[0] if evaluation.calibration_ids else blind[-1], reason=reason + also, gaps=gaps)
-    fine = Verdict(level=VerdictLevel.FINE, reason=f"No alert was open on {evaluation.day}.")
+    reason = " ".join([f"No alert was open on {evaluation.day}.", *(gap.text for gap in _known_late(evaluation))])
+    fine = Verdict(level=VerdictLevel.FINE, reason=reason)
     return replace(warned[0] if warned else fine, gaps=gaps)
 
 
@@ -136,6 +137,16 @@ def _collecting(alerts: Sequence[Alert]) -> Verdict:
     notices = [alert_notice([alert]) for alert in alerts]
     reason = " ".join([*(notice.text for notice in notices), gap.text])
     return replace(_not_watched(gap, notices[0].advice, notices[0].alert, reason), since=notices[0].since)
+
+
+def _known_late(evaluation: Evaluation) -> Iterator[Gap]:
+    """The questions whose answers are about earlier days, as with labels that come weeks after their images."""
+    through: dict[str, list[str]] = {}
+    for key, signal in evaluation.signals.items():
+        if KNOWN_THROUGH in signal.figures:
+            through.setdefault(key.alert, []).append(str(signal.figures[KNOWN_THROUGH]))
+    for alert, days in through.items():
+        yield Gap(f"Whether {ALERT_KINDS[alert].question} is known only up to {min(days)}.")
 
 
 def _never_watched(evaluation: Evaluation) -> Iterator[Gap]:

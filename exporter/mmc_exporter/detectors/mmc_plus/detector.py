@@ -46,7 +46,7 @@ OUTLOOK_HIGH = AlertKind(
     figures_text="it would reach {outlook:.1f}",
     advice="Find out now what changed, before it sets off the alarm.",
     json_name="outlook",
-    superseded_by=(SITE_DRIFT, POINT_OF_CARE_DRIFT),
+    gives_way_to=lambda own, other: other.alert in DRIFT_ALERTS and other.scope == own.scope,
 )
 COMPONENT_DRIFTED = AlertKind(
     name="MMCComponentDrifted",

@@ -1,4 +1,4 @@
-"""Whether the model's AUROC, where labels have arrived, is under its normal range."""
+"""Measuring each window against its labels, and whether an AUROC is under its normal range."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,14 +7,26 @@ from typing import Self
 import numpy as np
 
 from mmc_exporter.detectors.detector import Day, Detector, Step
+from mmc_exporter.detectors.performance.harm import PERFORMANCE_DROPPED
 from mmc_exporter.detectors.performance.measures import AVERAGES, Bands, Measure, measure_window
 from mmc_exporter.detectors.reference import Reference
 from mmc_exporter.domain.outputs import Output
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
-from mmc_exporter.domain.signals import DAYS_WITHOUT, AlertKind, Signal, SignalState
+from mmc_exporter.domain.signals import AlertKey, AlertKind, Signal, SignalState
 
-STOPPED_DAYS = 14  # without a label of one finding
 _AVERAGES_IN_WORDS = {"macro": "the mean of the findings", "micro": "all findings pooled"}
+
+
+def _gives_way(own: AlertKey, other: AlertKey) -> bool:
+    """One failing finding is one alert: its page, or else the whole site's warning, and never an average's too."""
+    if other.alert == PERFORMANCE_DROPPED.name:
+        return own.subject in (other.subject, *AVERAGES)
+    if other.alert != own.alert:
+        return False
+    if own.subject == other.subject:
+        return other.scope.is_whole_site
+    return own.subject in AVERAGES and other.subject != "micro"
+
 
 PERFORMANCE_LOW = AlertKind(
     name="MMCPerformanceLow",
@@ -23,11 +35,10 @@ PERFORMANCE_LOW = AlertKind(
     text="The model's accuracy (AUROC) is under its normal range for {subjects}.",
     figures_text="{auroc:.2f}",
     advice="Tell the model's clinical owner that its accuracy is low.",
-    question="the model is as accurate as it was",
-    unknown_because="too few of its results have labels",
     json_name="auroc_low",
     subject_title=lambda finding: _AVERAGES_IN_WORDS.get(finding) or Output(finding=finding).title.lower(),
     subject_labels=lambda finding: {"finding": finding},
+    gives_way_to=_gives_way,
 )
 
 
@@ -42,35 +53,21 @@ class Performance(Detector):
     def fit(cls, reference: Reference) -> Self:
         return cls(reference)
 
-    def step(self, day: Day, state: bool | None) -> Step:
-        """`state` says that there have been labels, so that to lose them again never makes the model look fine."""
+    def step(self, day: Day, state: dict[str, int] | None) -> Step:
+        """`state` has each finding's last day with a page. Windows that still hold that day have nothing to add."""
+        length = self.reference.method.window_days
+        paged = {finding: last for finding, last in (state or {}).items() if last > day.ordinal - length}
+        paged |= {key.subject: day.ordinal for key in day.open_keys if key.alert == PERFORMANCE_DROPPED.name}
+        told = {*paged, *AVERAGES} if paged else ()
+
         measured = {scope: measure_window(day.windows[scope], self._bands(scope)) for scope in day.scopes}
         signals = []
         for scope, measures in measured.items():
             outdated = self._only_the_reference_has_labels(day, scope)
             for signal in auroc_signals(scope, measures):
-                is_unknown = outdated and signal.state is SignalState.CLEAR
+                is_unknown = outdated if signal.state is SignalState.CLEAR else signal.key.subject in told
                 signals.append(replace(signal, state=SignalState.UNKNOWN) if is_unknown else signal)
-        has_labels = any(measure.measure == "auroc" for measure in measured[WHOLE_SITE])
-        if (has_labels or state or self._bands(WHOLE_SITE).ranges) and not any(
-            signal.key.scope.is_whole_site for signal in signals
-        ):
-            # Either the reference or this window has too few of them.
-            figures = {DAYS_WITHOUT: _days_without_labels(day) or None}
-            unknown = PERFORMANCE_LOW.signal(WHOLE_SITE, SignalState.UNKNOWN, "micro", **figures)
-            return Step([*signals, unknown], True, measured)
-        return Step([*signals, *self._findings_without_labels(day, signals)], state, measured)
-
-    def _findings_without_labels(self, day: Day, signals: Sequence[Signal]) -> Iterator[Signal]:
-        """An unknown signal for each finding whose labels have stopped, while those of others go on."""
-        bands, judged = self._bands(WHOLE_SITE), {signal.key for signal in signals}
-        for finding in bands.findings:
-            key = PERFORMANCE_LOW.key(WHOLE_SITE, finding)
-            if f"{finding}/auroc" in bands.ranges and key not in judged:
-                days = _days_without_labels(day, (finding,))
-                if days is None or days >= (_days_without_labels(day) or 0) + STOPPED_DAYS:
-                    without = {DAYS_WITHOUT: days or self.reference.method.window_days}
-                    yield PERFORMANCE_LOW.signal(WHOLE_SITE, SignalState.UNKNOWN, finding, **without)
+        return Step(signals, paged or None, measured)
 
     def _only_the_reference_has_labels(self, day: Day, scope: Scope) -> bool:
         """A window still holds the reference's labels for weeks after it, but they say nothing of the days since."""
@@ -80,13 +77,6 @@ class Performance(Detector):
     def _bands(self, scope: Scope) -> Bands:
         """A point of care that the reference lacks is measured like the whole site, but has no normal range."""
         return self.reference.of(scope).bands.get(scope) or replace(self.reference.bands[WHOLE_SITE], ranges={})
-
-
-def _days_without_labels(day: Day, findings: tuple[str, ...] = ()) -> int | None:
-    """How many of the latest days have no label, if the window shows when they stopped."""
-    window = day.windows[WHOLE_SITE]
-    labelled = window.days[~np.isnan(window.truths(findings or tuple(window.labels))).all(axis=1)]
-    return day.ordinal - int(labelled[-1]) if len(labelled) else None
 
 
 def auroc_signals(scope: Scope, measures: Sequence[Measure]) -> Iterator[Signal]:

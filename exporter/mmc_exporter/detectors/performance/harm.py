@@ -13,9 +13,11 @@ from mmc_exporter.detectors.performance.cusum import SURE, Bar, Failure, Run, ga
 from mmc_exporter.detectors.performance.losses import Cases, losses_of_day
 from mmc_exporter.detectors.performance.standards import Standard
 from mmc_exporter.detectors.reference import Reference
+from mmc_exporter.domain.days import WEEK_DAYS
+from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.outputs import Output
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
-from mmc_exporter.domain.signals import DAYS_WITHOUT, AlertKey, AlertKind, Signal, SignalState
+from mmc_exporter.domain.signals import DAYS_WITHOUT, KNOWN_THROUGH, AlertKey, AlertKind, Signal, SignalState
 from mmc_exporter.domain.targets import HELD_MEASURES, HeldMeasure
 
 SURE_IN_A_POINT_OF_CARE = SURE + 2  # there are several, and each is a chance of a false page
@@ -82,7 +84,7 @@ class Harm(Detector):
 
     def step(self, day: Day, state: Any) -> Step:
         before, site = _STATE.validate_python(state or {}), day.windows[WHOLE_SITE]
-        watched = {*before, *site.labels, *day.conditions.targets}
+        watched = {*before, *_labelled_findings(site), *day.conditions.targets}
         watched |= {key.partition("/")[0] for key in self._standards(WHOLE_SITE)}
         findings = [
             _Finding(self, output, day, before.get(finding, {}))
@@ -236,7 +238,8 @@ class _Finding:
         # The reference's own labels say nothing of the days since.
         if has_stopped or known <= reference.last.toordinal() < day.ordinal:
             return SignalState.UNKNOWN, {DAYS_WITHOUT: day.ordinal - known}
-        return SignalState.CLEAR, {}
+        is_late = scope.is_whole_site and day.ordinal - known >= WEEK_DAYS
+        return SignalState.CLEAR, {KNOWN_THROUGH: str(date.fromordinal(known))} if is_late else {}
 
     def _figures(self, measure: HeldMeasure, failure: Failure) -> dict[str, Any]:
         run, unit = failure.run, self.output.unit if measure.is_error else None
@@ -250,6 +253,10 @@ class _Finding:
             "from": str(date.fromordinal(run.first)),
             "through": str(date.fromordinal(run.last)),
         }
+
+
+def _labelled_findings(images: Images) -> Iterator[str]:
+    return (name for name, labels in images.labels.items() if np.count_nonzero(~np.isnan(labels)) >= FEWEST_LABELS)
 
 
 def _bar_of_reference(measure: HeldMeasure, standard: Standard) -> Bar:

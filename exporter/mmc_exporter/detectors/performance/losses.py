@@ -54,7 +54,7 @@ def losses_of_day(window: Cases, day: int, measures: Iterable[str]) -> dict[str,
     labelled = today.labelled()
     if not len(labelled.keys):
         return {}
-    if window.output.kind in ("score", "flag"):
+    if window.output.is_yes_or_no:
         labelled = _without_lean(labelled, today, window.between(day - WEEK_DAYS + 1, day))
     found = {measure: _losses(measure, labelled, today, window).astype(np.float64) for measure in measures}
     return {measure: losses for measure, losses in found.items() if len(losses)}

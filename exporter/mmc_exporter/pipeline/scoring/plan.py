@@ -175,7 +175,13 @@ class Planner:
         if day != self.state.stored_through:
             dropped = earlier.conditions.dropped_share if earlier else 0.0 if dropped == 0 else None
         model = self._job.model
-        return DayConditions(threshold=model.threshold, sketch_threshold=model.sketch_threshold, dropped_share=dropped)
+        return DayConditions(
+            threshold=model.threshold,
+            sketch_threshold=model.sketch_threshold,
+            dropped_share=dropped,
+            targets=model.targets,
+            labels_arrived={finding: min(day, then).toordinal() for finding, then in self.state.labels_arrived.items()},
+        )
 
     def _with_embeddings(self, connection: Connection, planned: PlannedDays) -> PlannedDays:
         """Add the embeddings, and the similarities that the gate has already worked out for them."""
