@@ -49,7 +49,7 @@ def calibrate(
     store, scope = site.store(), Scope.named(point_of_care)
     with store.read() as connection:
         if first and last:
-            click.echo("\n".join(preview_new_reference(connection, model, first, last, scope, effective)))
+            click.echo("\n".join(preview_new_reference(connection, site.config, model, first, last, scope, effective)))
         else:
             click.echo("\n".join(preview_restore(connection, model, earlier or 0, effective)))
     if dry_run:

@@ -5,9 +5,11 @@ from datetime import date
 
 from sqlalchemy import Connection
 
+from mmc_exporter.config import Config
 from mmc_exporter.detectors.answers import RESULTS_MISSING
 from mmc_exporter.detectors.mmc_plus.calibration import ScopeCalibration
 from mmc_exporter.detectors.mmc_plus.detector import DRIFT_ALERTS
+from mmc_exporter.detectors.performance.harm import PERFORMANCE_DROPPED
 from mmc_exporter.detectors.stuck import RESULTS_STUCK
 from mmc_exporter.detectors.window_sizes import (
     volume_problem,
@@ -20,7 +22,8 @@ from mmc_exporter.explain.notices import worst_first
 from mmc_exporter.explain.ranking import MOVED_SCORE
 from mmc_exporter.explain.small_counts import count
 from mmc_exporter.report.event_text import summary
-from mmc_exporter.store import calibrations, evaluations, points_of_care, scores, trail, windows
+from mmc_exporter.report.standards_preview import compare_performance
+from mmc_exporter.store import calibrations, evaluations, points_of_care, scores, standards, trail, windows
 from mmc_exporter.store.calibrations import Calibration, all_in_force, in_force
 from mmc_exporter.store.revisions import Selection
 from mmc_exporter.store.scores import Score
@@ -29,7 +32,7 @@ MOST_NAMED = 5
 
 
 def preview_new_reference(
-    connection: Connection, model: str, first: date, last: date, scope: Scope, effective: date | None
+    connection: Connection, config: Config, model: str, first: date, last: date, scope: Scope, effective: date | None
 ) -> Iterator[str]:
     """How the days of a new reference differ from the reference in force, from what is stored."""
     scope = points_of_care.as_stored(connection, model, scope)
@@ -60,6 +63,8 @@ def preview_new_reference(
         if covered in (calibration := in_force(history, covered, date.max)).scopes:
             reference = calibrations.reference_images(connection, calibration).of_scope(covered)
             yield from _differences(days, calibration.scope(covered), reference, period.of_scope(covered))
+    held = standards.in_force(connection, history, current, config.models[model].operating_points)
+    yield from compare_performance(held.get(scope, {}), period, config.models[model])
     if broken := _broken_days(connection, Selection(model, first, last)):
         yield f"The model was stuck or not answering on {broken} of these days. Choose a period without them."
     for own_scope, own in all_in_force(history, date.max).items() if scope.is_whole_site else ():
@@ -106,7 +111,9 @@ def _consequences(connection: Connection, model: str, scope: Scope, effective: d
     for alert in worst_first(closing):
         if alert.key.alert in DRIFT_ALERTS:
             yield f"The drift open in {alert.key.scope} since {alert.opened} closes, unless the new scores reopen it."
-    if others := sorted({alert.key.alert for alert in closing} - set(DRIFT_ALERTS)):
+        elif alert.key.alert == PERFORMANCE_DROPPED.name:
+            yield f"{alert.key.alert} stays open for {alert.key.subject}, until the model recovers or meets a target."
+    if others := sorted({alert.key.alert for alert in closing} - {*DRIFT_ALERTS, PERFORMANCE_DROPPED.name}):
         yield f"These alerts close too, unless the new reference also raises them: {', '.join(others)}."
     if effective and effective <= latest.day:
         yield f"{effective} to {latest.day} get new scores. The old ones stay on record, and `--as-of` shows them."

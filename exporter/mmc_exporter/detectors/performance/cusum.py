@@ -85,7 +85,9 @@ def gather(runs: tuple[Run, ...], day: int, losses: Losses, bar: Bar) -> tuple[R
     """
     steps = np.log1p(np.multiply.outer(FALLS, losses / max(bar.limit, LOWEST_LIMIT) - 1))
     gains = (np.minimum(steps, MOST_FROM_A_CASE).sum(axis=1) / bar.clustering).tolist()
-    after = tuple(run.with_cases(day, losses, gain) for run, gain in zip(runs or [Run()] * len(FALLS), gains, strict=True))
+    after = tuple(
+        run.with_cases(day, losses, gain) for run, gain in zip(runs or [Run()] * len(FALLS), gains, strict=True)
+    )
     return after if any(run.cases for run in after) else ()
 
 

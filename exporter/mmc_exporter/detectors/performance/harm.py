@@ -215,7 +215,9 @@ class _Finding:
         sure = [scope for scope in rooms if watches[scope].evidence >= SURE_IN_A_POINT_OF_CARE]
         is_local = site.evidence < SURE or (len(sure) == 1 and watches[sure[0]].evidence > site.evidence)
         if sure and is_local:
-            watches.update({scope: watches[scope].failing(self._bars[scope], SURE_IN_A_POINT_OF_CARE) for scope in sure})
+            watches.update(
+                {scope: watches[scope].failing(self._bars[scope], SURE_IN_A_POINT_OF_CARE) for scope in sure}
+            )
             watches[WHOLE_SITE] = replace(site, runs={})
         elif (site := site.failing(self._bars[WHOLE_SITE], SURE)).failures:
             self._watches = {WHOLE_SITE: site}

@@ -45,7 +45,11 @@ class Cases:
 
     def says_yes(self) -> NDArray[np.bool_]:
         point = self.output.operating_point
-        return self.answers > np.quantile(self.answers, HIGH_SCORES) if point is None else self.answers >= np.float32(point)
+        return (
+            self.answers > np.quantile(self.answers, HIGH_SCORES)
+            if point is None
+            else self.answers >= np.float32(point)
+        )
 
 
 def losses_of_day(window: Cases, day: int, measures: Iterable[str]) -> dict[str, Losses]:

@@ -9,12 +9,11 @@ from mmc_exporter.detectors.monitor import Monitor
 from mmc_exporter.domain.days import DAY
 from mmc_exporter.domain.scope import WHOLE_SITE
 from mmc_exporter.pipeline.job import Job
-from mmc_exporter.pipeline.scoring.bands import with_current_bands
+from mmc_exporter.pipeline.scoring.bands import with_current_bands, with_inherited_standards
 from mmc_exporter.pipeline.scoring.commit import commit
 from mmc_exporter.pipeline.scoring.plan import PlannedDays, Planner
 from mmc_exporter.progress import progress
 from mmc_exporter.store import calibrations, models, scores
-from mmc_exporter.store.models import ModelState
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +30,7 @@ def score_through(job: Job, last: date, ended: date | None = None) -> Scored:
     Without a calibration there are no scores yet, and `ended` is the last day that the source should hold by now.
     """
     planner, scored = Planner(job, ended or last), Scored()
-    monitors = _Monitors(job, planner.state)
+    monitors = _Monitors(job, planner)
     runs = planner.runs_of_days(last)
     failures: dict[tuple[str, str], date] = {}
     with progress(f"{job.name}: scoring", sum(map(len, runs))) as advance:
@@ -64,8 +63,8 @@ def score_through(job: Job, last: date, ended: date | None = None) -> Scored:
 class _Monitors:
     """Keeps the fitted detectors from one run of days to the next, since a reference is slow to load."""
 
-    def __init__(self, job: Job, state: ModelState) -> None:
-        self._job, self._state = job, state
+    def __init__(self, job: Job, planner: Planner) -> None:
+        self._job, self._state, self._history = job, planner.state, planner.history
         self._monitor = Monitor(None)
         self._calibration_ids: list[int] = []
         self._has_embeddings = False
@@ -77,7 +76,8 @@ class _Monitors:
             for scope, calibration in planned.calibrations.items():
                 with self._job.store.read() as connection:
                     frozen = calibrations.reference_of(connection, calibration, embeddings=embeddings)
-                references[scope] = with_current_bands(self._job, self._state, calibration, frozen)
+                own = with_current_bands(self._job, self._state, calibration, frozen)
+                references[scope] = with_inherited_standards(self._job, self._history, calibration, own)
             self._monitor = Monitor(replace(references.pop(WHOLE_SITE), overrides=references))
             self._calibration_ids, self._has_embeddings = ids, embeddings
         return self._monitor
