@@ -34,9 +34,9 @@ def losses(output, measure, answers, labels):
 
 def test_a_rate_gathers_the_log_likelihood_ratio_of_its_cases():
     bar = Bar(standard=0.1, limit=0.2, tolerance=0.02, clustering=1, basis="")
-    # Sensitivity of 0.8 against 0.56, which is 30% less: three misses and one find.
+    # Sensitivity of 0.8 against 0.64, which is 20% less: three misses and one find, at 28 cases a week.
     runs = gather((), 1, np.array([1.0, 1, 1, 0]), bar)
-    assert runs[1].evidence == pytest.approx(3 * np.log(0.44 / 0.2) + np.log(0.56 / 0.8))
+    assert runs[1].evidence == pytest.approx((3 * np.log(0.36 / 0.2) + np.log(0.64 / 0.8)) / 1.084)
     assert gather(runs, 2, np.zeros(20), bar) == ()
 
 
@@ -116,9 +116,10 @@ def test_flagged_studies_that_are_reported_first_do_not_page(others):
 
 
 def test_a_studys_several_images_count_as_about_one_case():
-    model = replace(SCORE, images_a_study=4)
-    several, single = (fit_standards(simulate(m, REFERENCE_DAYS, 0), outputs_of(m)) for m in (model, SCORE))
-    assert 3 <= several["f0/specificity"].clustering / single["f0/specificity"].clustering <= 5
+    one = replace(SCORE, studies_a_day=15)
+    model = replace(one, images_a_study=4)
+    several, single = (fit_standards(simulate(m, REFERENCE_DAYS, 0), outputs_of(m)) for m in (model, one))
+    assert 2.5 <= several["f0/specificity"].clustering / single["f0/specificity"].clustering <= 5
 
 
 def test_a_new_reference_raises_a_standard_but_does_not_lower_or_remove_one():

@@ -9,6 +9,7 @@ from mmc_exporter.detectors.gate.sketch import FrozenGate, freeze_gate
 from mmc_exporter.detectors.mmc_plus.calibration import UNCALIBRATED, Method, ScopeCalibration, calibrate
 from mmc_exporter.detectors.mmc_plus.distances import Runner
 from mmc_exporter.detectors.performance.measures import Bands, fit_bands
+from mmc_exporter.detectors.performance.standards import fit_standards
 from mmc_exporter.detectors.window_sizes import (
     usable_windows,
 )
@@ -114,5 +115,5 @@ def bands_of(reference: Reference, labelled: Images) -> dict[Scope, Bands]:
     for scope in reference.scopes:
         images = labelled.of_scope(scope)
         ends = usable_windows(images.days, reference.first.toordinal(), reference.last.toordinal(), length).tolist()
-        bands[scope] = fit_bands(images, outputs, ends, length)
+        bands[scope] = replace(fit_bands(images, outputs, ends, length), standards=fit_standards(images, outputs))
     return bands

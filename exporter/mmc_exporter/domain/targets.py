@@ -34,15 +34,17 @@ class HeldMeasure:
         return self.tolerance * loss if self.is_error else self.tolerance
 
 
-def _rate(name: str, title: str, by_default: tuple[OutputKind, ...] = ()) -> HeldMeasure:
-    return HeldMeasure(name=name, title=title, kinds=_YES_OR_NO, by_default=by_default, needs_operating_point=True)
+def _rate(name: str, title: str, by_default: tuple[OutputKind, ...] = (), tolerance: float = 0.02) -> HeldMeasure:
+    return HeldMeasure(
+        name=name, title=title, kinds=_YES_OR_NO, by_default=by_default, needs_operating_point=True, tolerance=tolerance
+    )
 
 
 # If several fall, an alert names the first.
 HELD_MEASURES = {
     measure.name: measure
     for measure in (
-        _rate("sensitivity", "sensitivity", _YES_OR_NO),
+        _rate("sensitivity", "sensitivity", _YES_OR_NO, tolerance=0.01),
         _rate("specificity", "specificity", _YES_OR_NO),
         # A flag's AUROC is only the mean of the two above.
         HeldMeasure(name="auroc", title="AUROC", kinds=_YES_OR_NO, by_default=("score",), tolerance=0.03),
@@ -51,7 +53,7 @@ HELD_MEASURES = {
         HeldMeasure(name="agreement", title="agreement", kinds=("class",), by_default=("class",)),
         HeldMeasure(name="weighted_kappa", title="weighted kappa", kinds=("class",)),
         HeldMeasure(
-            name="mae", title="mean error", kinds=("number",), by_default=("number",), is_error=True, tolerance=0.15
+            name="mae", title="mean error", kinds=("number",), by_default=("number",), is_error=True, tolerance=0.1
         ),
     )
 }

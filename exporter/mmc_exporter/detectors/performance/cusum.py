@@ -1,7 +1,7 @@
 """Gathering evidence case by case that a mean loss is over its limit, and later that it is back under.
 
-A case with the loss x adds log(1 + f (x / limit - 1)) to a sum with a floor of 0. If the mean loss is at most the limit,
-the sum needs at least e^10 cases on average to reach 10, whatever the losses' distribution (Shin, Ramdas and Rinaldo,
+A case with the loss x adds log(1 + f (x / limit - 1)) to a sum with a floor of 0. If the mean loss is at most the
+limit, the sum needs at least e^10 cases on average to reach 10, whatever their distribution (Shin, Ramdas and Rinaldo,
 "E-detectors", 2023). For a rate it is Page's CUSUM, testing for a fall by the share f.
 """
 
@@ -12,9 +12,10 @@ from typing import Self
 import numpy as np
 
 from mmc_exporter.detectors.performance.losses import Losses
+from mmc_exporter.detectors.performance.standards import least_clustering
 from mmc_exporter.domain.images import MIN_SHOWN_IMAGES
 
-FALLS = np.array([0.1, 0.3, 0.7])  # each has a sum of its own, so that a small fall is found and a large one soon
+FALLS = np.array([0.1, 0.2, 0.4, 0.7])  # each has a sum of its own, so that a small fall is found and a large one soon
 SURE = 10
 MOST_FROM_A_CASE = math.log(5)  # so that a few wrong labels, or one patient's images, prove nothing
 MOST_LOST_BY_A_CASE = 5
@@ -54,6 +55,10 @@ class Bar:
     basis: str  # where the standard comes from, in words
     is_target: bool = False
 
+    def divisor(self, losses: Losses) -> float:
+        """How many of a day's cases count as one."""
+        return max(self.clustering, least_clustering(len(losses)))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Failure:
@@ -70,7 +75,7 @@ class Failure:
         gap, variance = failing - bar.standard, max(0, run.squares / run.cases - run.mean**2)
         odds = 1 + gap / (variance + gap**2) * (failing - losses)
         steps = np.log(np.clip(odds, math.exp(-MOST_LOST_BY_A_CASE), math.exp(MOST_FROM_A_CASE)))
-        recovery = self.recovery.with_cases(day, losses, float(steps.sum()) / bar.clustering)
+        recovery = self.recovery.with_cases(day, losses, float(steps.sum()) / bar.divisor(losses))
         if recovery.evidence >= SURE:
             if recovery.mean <= bar.limit:
                 return None
@@ -84,7 +89,7 @@ def gather(runs: tuple[Run, ...], day: int, losses: Losses, bar: Bar) -> tuple[R
     The floor applies once a day, since a day's last hours may have harder patients than its first.
     """
     steps = np.log1p(np.multiply.outer(FALLS, losses / max(bar.limit, LOWEST_LIMIT) - 1))
-    gains = (np.minimum(steps, MOST_FROM_A_CASE).sum(axis=1) / bar.clustering).tolist()
+    gains = (np.minimum(steps, MOST_FROM_A_CASE).sum(axis=1) / bar.divisor(losses)).tolist()
     after = tuple(
         run.with_cases(day, losses, gain) for run, gain in zip(runs or [Run()] * len(FALLS), gains, strict=True)
     )

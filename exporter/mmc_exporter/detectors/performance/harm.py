@@ -21,6 +21,7 @@ from mmc_exporter.domain.signals import DAYS_WITHOUT, KNOWN_THROUGH, AlertKey, A
 from mmc_exporter.domain.targets import HELD_MEASURES, HeldMeasure
 
 SURE_IN_A_POINT_OF_CARE = SURE + 2  # there are several, and each is a chance of a false page
+SUSPECT = 3  # this much evidence shows where a fall is, once it is sure
 STOPPED_DAYS = 14  # without a label of one finding, while those of others go on
 FEWEST_LABELS = 20  # in a window, for accuracy to be known
 MANY_EXPECTED = 10  # a window should have had this many positives, so that it has none is no chance
@@ -107,7 +108,9 @@ class _Finding:
     def __init__(self, detector: Harm, output: Output, day: Day, before: Mapping[str, Watch]) -> None:
         self.output, self._day, self._reference = output, day, detector.reference
         self._standards = {scope: detector._standards(scope) for scope in day.scopes}
-        self._bars = {scope: self._bars_of(scope) for scope in day.scopes}
+        self._bars: dict[Scope, dict[str, Bar]] = {}
+        for scope in day.scopes:
+            self._bars[scope] = self._bars_of(scope)
         self._watches = {Scope.named(name): watch for name, watch in before.items()}
         self._with_cases: set[Scope] = set()
         self._released: set[Scope] = set()  # by a new target
@@ -144,19 +147,18 @@ class _Finding:
         return self._day.conditions.targets.get(self.output.finding, {})
 
     def _bars_of(self, scope: Scope) -> dict[str, Bar]:
+        """A point of care must be worse than both its own reference and the site's bar, since it has fewer cases."""
         bars = {}
         for name, measure in HELD_MEASURES.items():
             standard = self._standards[scope].get(f"{self.output.finding}/{name}")
-            own = standard and self.output.kind in measure.by_default and _bar_of_reference(measure, standard)
             if not measure.applies_to(self.output):
                 continue
-            if name in self._targets:
-                target = _bar_of_target(measure, self._targets[name], standard)
-                # A point of care may have harder patients than the site, so a target only ever eases its bar.
-                if scope.is_whole_site or (own and target.limit > own.limit):
-                    own = target
-            if own:
-                bars[name] = own
+            if scope.is_whole_site and name in self._targets:
+                bars[name] = _bar_of_target(measure, self._targets[name], standard)
+            elif standard and self.output.kind in measure.by_default:
+                own = _bar_of_reference(measure, standard)
+                site = own if scope.is_whole_site else self._bars[WHOLE_SITE].get(name, own)
+                bars[name] = replace(site, clustering=own.clustering) if site.limit > own.limit else own
         return bars
 
     def _outside_failing_rooms(self) -> Cases:
@@ -209,17 +211,16 @@ class _Finding:
         return int(labelled.days[-1])
 
     def _place_failures(self) -> None:
-        """A fall is the site's, unless one point of care shows it more clearly than the site and no other does."""
-        watches, site = self._watches, self._watches[WHOLE_SITE]
-        rooms = [scope for scope in watches if scope in self._bars and not scope.is_whole_site]
-        sure = [scope for scope in rooms if watches[scope].evidence >= SURE_IN_A_POINT_OF_CARE]
-        is_local = site.evidence < SURE or (len(sure) == 1 and watches[sure[0]].evidence > site.evidence)
-        if sure and is_local:
-            watches.update(
-                {scope: watches[scope].failing(self._bars[scope], SURE_IN_A_POINT_OF_CARE) for scope in sure}
-            )
-            watches[WHOLE_SITE] = replace(site, runs={})
-        elif (site := site.failing(self._bars[WHOLE_SITE], SURE)).failures:
+        """A fall that one point of care is sure of is its own, unless the rest of the site shows it too."""
+        site, bars = self._watches[WHOLE_SITE], self._bars
+        rooms = {scope: watch for scope, watch in self._watches.items() if scope in bars and not scope.is_whole_site}
+        sure = [scope for scope, watch in rooms.items() if watch.evidence >= SURE_IN_A_POINT_OF_CARE]
+        showing = [scope for scope, watch in rooms.items() if watch.failures or watch.evidence >= SUSPECT]
+        is_wider = len(showing) > 1 and site.evidence >= SUSPECT
+        if sure and not is_wider and site.evidence < max(rooms[scope].evidence for scope in sure):
+            self._watches |= {scope: rooms[scope].failing(bars[scope], SURE_IN_A_POINT_OF_CARE) for scope in sure}
+            self._watches[WHOLE_SITE] = replace(site, runs={})
+        elif (site := site.failing(bars[WHOLE_SITE], min(SURE, site.evidence) if sure else SURE)).failures:
             self._watches = {WHOLE_SITE: site}
 
     def _judge(self, scope: Scope, watch: Watch, newest_news: int) -> tuple[SignalState, dict[str, Any]]:

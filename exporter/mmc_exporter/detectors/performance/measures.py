@@ -11,6 +11,7 @@ import pydantic
 from numpy.typing import NDArray
 
 from mmc_exporter.detectors.performance.formulas import Scale, at_operating_point, on_scale, scale_of
+from mmc_exporter.detectors.performance.standards import Standards
 from mmc_exporter.domain.auroc import MIN_CLASS, auroc, micro_auroc
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.outputs import Output
@@ -64,6 +65,7 @@ class Bands:
     errors: Mapping[str, float] = field(default_factory=dict)  # the standard error of the reference's own AUROCs
     scales: Mapping[str, Scale] = field(default_factory=dict)  # the other findings: classes and numbers
     score_ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # where the config gives one
+    standards: Standards = field(default_factory=dict)  # what MMCPerformanceDropped holds the model to
 
 
 def measure_window(images: Images, bands: Bands) -> tuple[Measure, ...]:

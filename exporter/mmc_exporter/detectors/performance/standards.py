@@ -15,8 +15,10 @@ from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.outputs import Output
 from mmc_exporter.domain.targets import HELD_MEASURES, HeldMeasure
 
-LUCK_ERRORS = 2  # the standard errors by which a reference may have flattered the model
-MOST_CLUSTERING = 8
+LUCK_ERRORS = 1.5  # the standard errors by which a reference may have flattered the model
+MOST_CLUSTERING = 8  # a reference that varies more than this holds a change, which must not dull the watch
+# Between two cases of one week, since weeks differ in their patients. A few weeks of reference cannot measure it.
+WEEK_CORRELATION = 0.003
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +36,7 @@ class Standard:
         return self.loss + LUCK_ERRORS * self.error + measure.tolerance_at(self.loss)
 
     def is_worse_than(self, earlier: "Standard", measure: HeldMeasure) -> bool:
-        luck = LUCK_ERRORS * math.hypot(self.error, earlier.error)
+        luck = 2 * math.hypot(self.error, earlier.error)
         return self.loss > earlier.loss + luck + measure.tolerance_at(earlier.loss)
 
 
@@ -43,6 +45,11 @@ Standards = Mapping[str, Standard]  # by "finding/measure"
 
 def measure_of(key: str) -> HeldMeasure:
     return HELD_MEASURES[key.rpartition("/")[2]]
+
+
+def least_clustering(cases_a_day: float) -> float:
+    """The design effect of a week's cases. However many there are, they are worth at most 333 independent ones."""
+    return 1 + WEEK_CORRELATION * WEEK_DAYS * cases_a_day
 
 
 def fit_standards(reference: Images, outputs: Iterable[Output]) -> dict[str, Standard]:
@@ -76,7 +83,7 @@ def _standard(by_day: Mapping[int, Losses], span: int, measure: HeldMeasure) -> 
     variance = np.var(losses if measure.is_error else np.append(losses, [0, 1]))
     return Standard(
         loss=float(losses.mean()),
-        error=math.sqrt(variance * clustering / len(losses)),
+        error=math.sqrt(variance * max(clustering, least_clustering(len(losses) / span)) / len(losses)),
         cases_a_day=len(losses) / span,
         clustering=clustering,
     )
@@ -88,5 +95,5 @@ def _clustering(losses: Losses, periods: NDArray[np.int64]) -> float:
     totals, expected = np.bincount(which, losses - losses.mean()), losses.var() * len(losses)
     if not expected:
         return 1
-    by_chance = 1 + math.sqrt(2 / len(totals))
+    by_chance = 1 + 1.5 * math.sqrt(2 / len(totals))
     return float(np.clip(totals @ totals / expected / by_chance, 1, MOST_CLUSTERING))

@@ -1,6 +1,6 @@
 """Keeping the performance bands in step with the reference's labels, which may arrive long after it is frozen."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from hashlib import sha256
@@ -9,7 +9,7 @@ from mmc_exporter.detectors.performance.measures import Bands
 from mmc_exporter.detectors.reference import Reference, bands_of
 from mmc_exporter.domain.scope import Scope
 from mmc_exporter.pipeline.job import Job
-from mmc_exporter.store import bands, windows
+from mmc_exporter.store import bands, standards, windows
 from mmc_exporter.store.calibrations import Calibration
 from mmc_exporter.store.encoding import canonical
 from mmc_exporter.store.models import ModelState
@@ -39,6 +39,17 @@ def with_current_bands(job: Job, state: ModelState, calibration: Calibration, re
         with job.store.write() as connection:
             bands.add(connection, calibration, inputs, stored)
     return replace(reference, bands=stored)
+
+
+def with_inherited_standards(
+    job: Job, history: Sequence[Calibration], calibration: Calibration, reference: Reference
+) -> Reference:
+    """The reference with the standards of earlier ones, wherever its own would lower the bar."""
+    with job.store.read() as connection:
+        held = standards.in_force(connection, history, calibration, reference.operating_points)
+    return replace(
+        reference, bands={scope: replace(own, standards=held[scope]) for scope, own in reference.bands.items()}
+    )
 
 
 def _added_to(stored: Mapping[Scope, Bands], fitted: Mapping[Scope, Bands]) -> dict[Scope, Bands]:
