@@ -30,7 +30,7 @@ groups:
           max by (metric, model, scope, point_of_care, group, component, finding, measure, model_version, problem, alert, severity, subject) (
             label_replace(
               {
-                __name__=~"mmc_(alert_open|plus.*|drift_.*|outlook_high|window_.*|recent_images|scope_calibrated|results?_.*|component_(drifted|has_value|contribution)|model_version_.*|sketch_rejection(s_high|.*_ratio)|images_unreadable_(high|.*ratio)|performance(_low|_band_lower)?|source_.*rows|last_success_timestamp_seconds|utc_offset_seconds)",
+                __name__=~"mmc_(alert_open|plus.*|drift_.*|outlook_high|window_.*|recent_images|scope_calibrated|results?_.*|component_(drifted|has_value|contribution)|model_version_.*|sketch_rejection(s_high|.*_ratio)|images_unreadable_(high|.*ratio)|performance(_band_lower)?|source_.*rows|last_success_timestamp_seconds|utc_offset_seconds)",
                 measure=~"auroc|"
               },
               "metric", "$1", "__name__", "mmc_(.*)"
@@ -143,6 +143,25 @@ groups:
           dashboard: mmc-overview
           runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcresultsstuck'
 
+      - alert: MMCPerformanceDropped
+        expr: max without (metric, alert) (mmc:paging{alert="MMCPerformanceDropped"}) == 1
+        labels: {severity: critical, service: mmc-exporter, topic: performance}
+        annotations:
+          summary: '{{ $labels.model }}: the model has become worse at {{ $labels.finding }}{{ with $labels.point_of_care }} at {{ . }}{{ end }}'
+          description: >-
+            {{ $of := printf "{model=%q, point_of_care=%q, finding=%q}" $labels.model $labels.point_of_care $labels.finding -}}
+            Against the labels, {{ $labels.model }} is surely and materially worse.
+            {{- range query (printf "max by (measure) (mmc_performance_dropped_value%s)" $of) }}
+            Its {{ .Labels.measure }} is {{ printf "%.2f" .Value }}
+            {{- range query (printf "max(mmc_performance_dropped_standard%s)" $of) }}, and should be {{ printf "%.2f" .Value }}{{ end }}.
+            {{- range query (printf "max(mmc_performance_dropped_first_timestamp_seconds%s + on (model) group_left () mmc:to_noon_seconds)" $of) }}
+            That is on the cases of {{ .Value | humanizeTimestamp | printf "%.10s" }}{{ end }}
+            {{- range query (printf "max(mmc_performance_dropped_last_timestamp_seconds%s + on (model) group_left () mmc:to_noon_seconds)" $of) }}
+            to {{ .Value | humanizeTimestamp | printf "%.10s" }}.{{ end }}{{ end }}
+          action: Call the model's clinical owner now, and warn the readers not to rely on it for this finding.
+          dashboard: mmc-performance
+          runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcperformancedropped'
+
       - alert: MMCOutlookHigh
         expr: max without (metric, alert) (mmc:current{metric="alert_open", alert="MMCOutlookHigh"})
         labels: &warning {severity: warning, service: mmc-exporter}
@@ -230,7 +249,7 @@ groups:
           runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcimagesunreadable'
 
       - alert: MMCPerformanceLow
-        expr: max without (metric, measure) (mmc:current{metric="performance_low"}) == 1
+        expr: max without (metric, alert) (mmc:current{metric="alert_open", alert="MMCPerformanceLow"})
         labels: *warning
         annotations:
           summary: '{{ $labels.model }}: less accurate on {{ $labels.finding | reReplaceAll "^(m[ai]cro)$" "all findings ($1)" }} at {{ or $labels.point_of_care "the whole site" }}'

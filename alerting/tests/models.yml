@@ -280,11 +280,33 @@ tests:
               dashboard: mmc-images
               runbook_url: /user/mmc-runbooks.html#mmcimagesunreadable
 
+  - name: Sensitivity falls
+    interval: 1m
+    input_series:
+      - {series: 'mmc_drift_active{model="ct",scope="overall"}', values: 0x10}
+      - {series: 'mmc_alert_open{model="ct",scope="overall",finding="ich",alert="MMCPerformanceDropped",severity="critical"}', values: '_x10 1'}
+      - {series: 'mmc_performance_dropped_value{model="ct",scope="overall",finding="ich",measure="sensitivity"}', values: '_x10 0.55'}
+      - {series: 'mmc_performance_dropped_standard{model="ct",scope="overall",finding="ich",measure="sensitivity"}', values: '_x10 0.93'}
+      - {series: 'mmc_performance_dropped_first_timestamp_seconds{model="ct",scope="overall",finding="ich",measure="sensitivity"}', values: '_x10 1709269200'}
+      - {series: 'mmc_performance_dropped_last_timestamp_seconds{model="ct",scope="overall",finding="ich",measure="sensitivity"}', values: '_x10 1709960400'}
+    alert_rule_test:
+      - {alertname: MMCPerformanceDropped, eval_time: 9m, exp_alerts: []}
+      - alertname: MMCPerformanceDropped
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {model: ct, scope: overall, finding: ich, severity: critical, service: mmc-exporter, topic: performance}
+            exp_annotations:
+              summary: 'ct: the model has become worse at ich'
+              description: Against the labels, ct is surely and materially worse. Its sensitivity is 0.55, and should be 0.93. That is on the cases of 2024-03-01 to 2024-03-09.
+              action: Call the model's clinical owner now, and warn the readers not to rely on it for this finding.
+              dashboard: mmc-performance
+              runbook_url: /user/mmc-runbooks.html#mmcperformancedropped
+
   - name: AUROC falls under its band
     interval: 1m
     input_series:
       - {series: 'mmc_drift_active{model="cxr",scope="overall"}', values: 0x10}
-      - {series: 'mmc_performance_low{model="cxr",scope="overall",finding="macro",measure="auroc"}', values: 0x9 1}
+      - {series: 'mmc_alert_open{model="cxr",scope="overall",finding="macro",alert="MMCPerformanceLow",severity="warning"}', values: '_x10 1'}
       - {series: 'mmc_performance{model="cxr",scope="overall",finding="macro",measure="auroc"}', values: 0.71x10}
       - {series: 'mmc_performance{model="cxr",scope="overall",finding="macro",measure="sensitivity"}', values: 0.5x10}
       - {series: 'mmc_performance_band_lower{model="cxr",scope="overall",finding="macro",measure="auroc"}', values: 0.8x10}

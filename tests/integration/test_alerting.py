@@ -143,6 +143,7 @@ def test_a_hospital_wide_shift_is_one_page_and_hides_nothing_else(tmp_path):
     rooms = [f"Room {number}" for number in range(30)]
     told = [
         alert("MMCDriftDetected", ""),
+        alert("MMCPerformanceDropped", "Room 2", finding="pneumothorax"),
         alert("MMCPerformanceLow", "", finding="edema"),
         alert("MMCPerformanceLow", "Room 1", finding="effusion"),
         alert("MMCMonitorBlind"),
@@ -162,12 +163,12 @@ def test_a_hospital_wide_shift_is_one_page_and_hides_nothing_else(tmp_path):
     ]
     with monitoring.webhook() as hook, monitoring.alertmanager(tmp_path, hook) as alertmanager:
         alertmanager.post(implied + told)
-        wait_for(lambda: len(hook.received) >= 6)
+        wait_for(lambda: len(hook.received) >= 7)
 
     sent = [one["labels"] for _, _, body in hook.received for one in body["alerts"]]
     assert sorted(sorted(labels.items()) for labels in sent) == sorted(sorted(one["labels"].items()) for one in told)
     pages = sorted((body["groupLabels"]["model"], body["groupLabels"]["topic"]) for body in hook.bodies("/page"))
-    assert pages == [("ct", "drift"), ("cxr", "answers"), ("cxr", "drift"), ("cxr", "monitor")]
+    assert pages == [("ct", "drift"), ("cxr", "answers"), ("cxr", "drift"), ("cxr", "monitor"), ("cxr", "performance")]
     assert {headers["Authorization"] for _, headers, _ in hook.received} == {f"Bearer {SECRETS['webhook_token']}"}
 
 

@@ -7,6 +7,7 @@ from mmc_exporter.detectors.answers import RESULTS_MISSING
 from mmc_exporter.detectors.evaluation import DETECTOR_FAILED
 from mmc_exporter.detectors.mmc_plus.detector import POINT_OF_CARE_DRIFT, SITE_DRIFT
 from mmc_exporter.detectors.performance.detector import PERFORMANCE_LOW
+from mmc_exporter.detectors.performance.harm import PERFORMANCE_DROPPED
 from mmc_exporter.detectors.volume import SILENT
 from mmc_exporter.domain.scope import WHOLE_SITE
 from mmc_exporter.domain.signals import SignalState
@@ -50,7 +51,7 @@ def test_it_is_the_worst_of_everything_with_its_place_and_its_date():
 def test_it_says_what_is_not_watched_and_since_when():
     day = None
     for state in (SignalState.UNKNOWN, SignalState.CLEAR, SignalState.UNKNOWN, SignalState.UNKNOWN):
-        day = after(day, [CALM, PERFORMANCE_LOW.signal(WHOLE_SITE, state, "micro")])
+        day = after(day, [CALM, PERFORMANCE_DROPPED.signal(WHOLE_SITE, state, "effusion")])
     found = verdict_on(day)
     assert found.since == FIRST + timedelta(2) and "have labels" in found.reason
 

@@ -15,6 +15,7 @@ from mmc_exporter.detectors.mmc_plus.detector import (
     SITE_DRIFT,
 )
 from mmc_exporter.detectors.performance.detector import PERFORMANCE_LOW
+from mmc_exporter.detectors.performance.harm import PERFORMANCE_DROPPED
 from mmc_exporter.detectors.performance.measures import AVERAGES
 from mmc_exporter.detectors.registry import ALERT_KINDS
 from mmc_exporter.detectors.stuck import RESULTS_STUCK
@@ -138,19 +139,19 @@ def _change(chapter: Chapter) -> Iterator[str]:
 
 
 def _accuracy(chapter: Chapter) -> Iterator[str]:
-    coverage, alerts = chapter.coverage, _alerts_of(chapter, PERFORMANCE_LOW)
+    coverage, alerts = chapter.coverage, _accuracy_alerts(chapter)
     if alerts:
         yield from _low_accuracy(chapter, alerts)
-        if since := coverage.unknown_since(PERFORMANCE_LOW):
+        if since := coverage.unknown_since(PERFORMANCE_DROPPED):
             yield f"Nothing is known of accuracy since {since}."
     elif not chapter.findings:
         yield "Unknown. The period has no labels, or too few, so the parts on accuracy are left out."
         return
-    elif not coverage.ever_watched(PERFORMANCE_LOW):
-        yield "Unknown. Accuracy (AUROC) was measured, but the reference has too few labels to say what is normal."
+    elif not coverage.ever_watched(PERFORMANCE_DROPPED):
+        yield "Unknown. Accuracy was measured, but the reference has too few labels to say what is normal."
         return
     else:
-        yield _nothing_found(chapter, [PERFORMANCE_LOW], "no clear fall in accuracy (AUROC) was found")
+        yield _nothing_found(chapter, [PERFORMANCE_DROPPED], "no clear fall in accuracy was found")
     mean = chapter.findings[0] if chapter.findings else None
     if mean and mean.under.days and mean.over.days:
         yield (
@@ -159,8 +160,12 @@ def _accuracy(chapter: Chapter) -> Iterator[str]:
         )
     if (labelled := _last_labelled(chapter)) and labelled < chapter.site.last:
         yield f"The latest image with a label is of {labelled}."
-    if not coverage.unknown_since(PERFORMANCE_LOW) and (blind := _places_without_accuracy(chapter)):
+    if not alerts and not coverage.unknown_since(PERFORMANCE_DROPPED) and (blind := _places_without_accuracy(chapter)):
         yield f"It could not be judged in {blind}."
+
+
+def _accuracy_alerts(chapter: Chapter) -> list[Alert]:
+    return [*_alerts_of(chapter, PERFORMANCE_DROPPED), *_alerts_of(chapter, PERFORMANCE_LOW)]
 
 
 def _last_labelled(chapter: Chapter) -> date | None:
@@ -168,6 +173,12 @@ def _last_labelled(chapter: Chapter) -> date | None:
 
 
 def _low_accuracy(chapter: Chapter, alerts: Sequence[Alert]) -> Iterator[str]:
+    if pages := [(alert, notice) for alert, notice in chapter.other_alerts if notice.alert == PERFORMANCE_DROPPED.name]:
+        yield "Yes."
+        for alert, notice in pages:
+            place = "" if alert.key.scope.is_whole_site else f" in {alert.key.scope}"
+            yield f"{notice.text} Its alert was open{place} {_days([alert])}."
+        return
     low = sorted((f for f in chapter.findings if f.low_days), key=lambda f: -f.low_days)
     if named := [f for f in low if f.name not in AVERAGES] or low:
         days = [f"{finding_title(f.name).lower()} ({_some(f.low_days, 'day')})" for f in named]
@@ -196,7 +207,7 @@ def _subgroups(chapter: Chapter) -> Iterator[str]:
     if named := [f"{group}: {listed(names)}." for group, names in lower.items() if names]:
         yield "Accuracy was clearly lower in some groups than for the other patients."
         yield from named
-    elif chapter.coverage.unknown_since(PERFORMANCE_LOW):
+    elif chapter.coverage.unknown_since(PERFORMANCE_DROPPED):
         yield "Unknown, like accuracy as a whole."
     else:
         yield "Of the groups by sex and age with enough labels, none had clearly lower accuracy than the rest."
@@ -212,7 +223,7 @@ def _working(chapter: Chapter, verdict: Verdict) -> Iterator[str]:
     elif not chapter.coverage.ever_watched(RESULTS_MISSING):
         yield "Unknown. The monitor saw none of the model's answers, or too few."
     else:
-        if _alerts_of(chapter, PERFORMANCE_LOW):
+        if _accuracy_alerts(chapter):
             yield "Not as it should: its accuracy fell."
         elif not chapter.coverage.unwatched(*kinds):
             yield _doubt(chapter, verdict) or "Yes."
@@ -225,14 +236,16 @@ def _doubt(chapter: Chapter, verdict: Verdict) -> str | None:
     """Why a model that answered on every day still cannot be said to have worked."""
     if chapter.drifts or chapter.record.superseded_alarms:
         return "That is in doubt, because of the drift."
-    if chapter.coverage.unwatched(PERFORMANCE_LOW):
+    if chapter.coverage.unwatched(PERFORMANCE_DROPPED):
         return "Whether its answers stayed right is unknown."
     return None if verdict.level is VerdictLevel.FINE else "That is in doubt: see the verdict."
 
 
 def _places_without_accuracy(chapter: Chapter) -> str:
     """The points of care whose accuracy was unknown when the period ended, each with since when."""
-    since = {scope: chapter.coverage.unknown_since(PERFORMANCE_LOW, scope=scope) for scope in chapter.points_of_care}
+    since = {
+        scope: chapter.coverage.unknown_since(PERFORMANCE_DROPPED, scope=scope) for scope in chapter.points_of_care
+    }
     named = [
         f"{scope} (since {day})" if day > chapter.site.first else str(scope)
         for scope, day in since.items()
