@@ -1,6 +1,7 @@
 """MMCPerformanceDropped, on simulated models and without a store."""
 
 from dataclasses import replace
+from datetime import date
 
 import numpy as np
 import pytest
@@ -8,11 +9,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.harm import MODELS, ONSET, REFERENCE_DAYS, Model, falls, false_pages, outputs_of, pages, simulate
+from mmc_exporter.detectors.detector import DayPlan
+from mmc_exporter.detectors.evaluation import DayConditions
+from mmc_exporter.detectors.monitor import Monitor
 from mmc_exporter.detectors.performance.cusum import Bar, gather
+from mmc_exporter.detectors.performance.harm import Harm
 from mmc_exporter.detectors.performance.losses import Cases, losses_of_day
 from mmc_exporter.detectors.performance.standards import Standard, fit_standards, upheld
 from mmc_exporter.domain.outputs import Output
-from tests.arrays import images
+from mmc_exporter.domain.scope import WHOLE_SITE
+from mmc_exporter.explain.verdict import verdict_on
+from tests.arrays import images, reference_of
 
 SCORE = Model(kind="score", studies_a_day=60, prevalence=0.3)
 IN_ROOMS = replace(SCORE, studies_a_day=150, rooms=3)
@@ -141,3 +148,18 @@ def test_a_healthy_model_is_quiet_for_a_year():
 @pytest.mark.full
 def test_no_healthy_model_pages_in_56_years():
     assert {name: false_pages(model, range(2000, 2008)) for name, model in MODELS.items()} == dict.fromkeys(MODELS, 0)
+
+
+@pytest.mark.parametrize(
+    ("targets", "said"),
+    [
+        ({"f0": {"sensitivity": 0.8}}, "f0's sensitivity needs an operating point"),
+        ({"typo": {"auroc": 0.8}}, "names typo, which the reference has no answers for"),
+    ],
+)
+def test_a_target_that_cannot_be_judged_is_not_watched(targets, said):
+    found, conditions = simulate(SCORE, 40, 0), DayConditions(threshold=10, targets=targets)
+    plan = DayPlan(date=date.fromordinal(40), scopes=[WHOLE_SITE], conditions=conditions)
+    verdict = verdict_on(Monitor(reference_of(found, 30), [Harm]).evaluate(found, [plan], None, None).days[0])
+    assert verdict.level == "not watched"
+    assert said in verdict.reason

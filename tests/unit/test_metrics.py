@@ -12,6 +12,7 @@ GROUPS = (
     metrics.answers,
     metrics.images,
     metrics.performance,
+    metrics.harm,
     metrics.health,
 )
 

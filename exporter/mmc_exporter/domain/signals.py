@@ -39,6 +39,7 @@ ORDINARY_DIP = 0.9  # a week with this share of the images has not thinned out
 LACKING = "lacking"  # the figure that says why a signal which would be clear is unknown
 DAYS_WITHOUT = "days_without"  # the figure of an unknown signal whose data ended some days ago
 KNOWN_THROUGH = "known_through"  # the figure of a clear signal whose data comes late: the last day that it is about
+IDLE_SETTING = "idle_setting"  # the figure that says, in a sentence, which setting asks for what cannot be judged
 ANY_IMAGE = "images"  # what is lacking, if it is no one column
 
 

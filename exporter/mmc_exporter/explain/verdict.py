@@ -12,7 +12,7 @@ from mmc_exporter.detectors.evaluation import DETECTOR_FAILED, Evaluation
 from mmc_exporter.detectors.registry import ALERT_KINDS
 from mmc_exporter.domain.alerts import Alert
 from mmc_exporter.domain.days import DAY, last_ended_day
-from mmc_exporter.domain.signals import KNOWN_THROUGH, AlertKind
+from mmc_exporter.domain.signals import IDLE_SETTING, KNOWN_THROUGH, AlertKind
 from mmc_exporter.domain.verdict import Gap, Verdict, VerdictLevel
 from mmc_exporter.explain.notices import alert_notice, listed, worst_first
 from mmc_exporter.store import calibrations, evaluations, models
@@ -121,6 +121,9 @@ def _blind_spots(evaluation: Evaluation, alerts: Sequence[Alert]) -> Iterator[Ve
         yield _not_watched(
             Gap("A part of the monitor has failed.", since), DETECTOR_FAILED.advice, DETECTOR_FAILED.name
         )
+    for signal in evaluation.signals.values():
+        if IDLE_SETTING in signal.figures:
+            yield _not_watched(Gap(str(signal.figures[IDLE_SETTING])), "Correct that in the config.")
     paging = {alert.key.alert for alert in alerts if alert.key.scope.is_whole_site and alert.severity == "critical"}
     for kind in ALERT_KINDS.values():
         for unknown, since in sorted(evaluation.unknown_since.items()):

@@ -17,7 +17,15 @@ from mmc_exporter.domain.days import WEEK_DAYS
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.outputs import Output
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
-from mmc_exporter.domain.signals import DAYS_WITHOUT, KNOWN_THROUGH, AlertKey, AlertKind, Signal, SignalState
+from mmc_exporter.domain.signals import (
+    DAYS_WITHOUT,
+    IDLE_SETTING,
+    KNOWN_THROUGH,
+    AlertKey,
+    AlertKind,
+    Signal,
+    SignalState,
+)
 from mmc_exporter.domain.targets import HELD_MEASURES, HeldMeasure
 
 SURE_IN_A_POINT_OF_CARE = SURE + 2  # there are several, and each is a chance of a false page
@@ -94,6 +102,9 @@ class Harm(Detector):
         ]
         newest = max((finding.last_news for finding in findings), default=0)
         signals = [signal for finding in findings for signal in finding.signals(newest)]
+        for finding in sorted(day.conditions.targets.keys() - self.reference.outputs.keys()):
+            idle = {IDLE_SETTING: f"`targets` names {finding}, which the reference has no answers for."}
+            signals.append(PERFORMANCE_DROPPED.signal(WHOLE_SITE, SignalState.UNKNOWN, finding, **idle))
         after = {finding.output.finding: finding.state() for finding in findings}
         return Step(signals, _STATE.dump_python(after, exclude_defaults=True) or None)
 
@@ -138,6 +149,8 @@ class _Finding:
             if scope in self._bars:
                 state, figures = self._judge(scope, watch, newest_news)
                 targets = self._targets
+                if scope.is_whole_site and (idle := " and ".join(sorted(targets.keys() - self._bars[scope].keys()))):
+                    figures[IDLE_SETTING] = f"The target for {self.output.finding}'s {idle} needs an operating point."
                 threshold = ", ".join(f"{name} {targets[name]:g}" for name in sorted(targets)) or None
                 signal = PERFORMANCE_DROPPED.signal(scope, state, self.output.finding, threshold=threshold, **figures)
                 yield signal.resting_on(*columns)
