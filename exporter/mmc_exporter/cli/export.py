@@ -37,6 +37,17 @@ for _what in _TABLES:
 
 
 @export.command()
+@as_of_option
+@with_site
+def labels(site: Site, as_of: str | None) -> None:
+    """Each label, and whether it is from the source, a report or a review, as CSV. It holds image ids."""
+    from mmc_exporter.report.label_export import write_labels
+
+    with site.store().read() as connection:
+        write_labels(connection, site.config, site.models, site.moment(as_of), sys.stdout)
+
+
+@export.command()
 @click.option("--label", "pairs", metavar="NAME=VALUE", multiple=True, help="Add this label, as a scrape adds job.")
 @click.option("--since", type=DAY, help="The first day to write.")
 @click.option("--until", type=DAY, help="The last day to write.")

@@ -36,6 +36,7 @@ from mmc_exporter.domain.columns import (
     LABEL_PREFIX,
     POINT_OF_CARE,
     PREDICTION_PREFIX,
+    REPORT_COLUMNS,
     name_key,
     normal_name,
 )
@@ -148,6 +149,7 @@ class ModelConfig(Section):
     seed: int = Field(0, ge=0, lt=2**31)
     result_delay_hours: float = Field(0.0, ge=0, le=24 * 90)
     lookback_days: int = Field(45, ge=0, le=3660)
+    label_lookback_days: int = Field(180, ge=0, le=3660)
     outputs: dict[str, OutputConfig] = Field({})
     operating_points: dict[str, float] = Field({})
     targets: dict[str, dict[str, float]] = Field({})
@@ -201,7 +203,7 @@ class ModelConfig(Section):
     @classmethod
     def _normalise_field_names(cls, fields: dict[str, str]) -> dict[str, str]:
         standard = {key: field.name for field in STANDARD_FIELDS.values() for key in field.column_keys}
-        reserved = {name_key(name) for name in (*FIXED_COLUMNS, *_COMPONENT_NAMES)}
+        reserved = {name_key(name) for name in (*FIXED_COLUMNS, *REPORT_COLUMNS, *_COMPONENT_NAMES)}
         named: dict[str, str] = {}
         for spelling, kind in fields.items():
             name = standard.get(name_key(spelling)) or normal_name(re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", spelling))

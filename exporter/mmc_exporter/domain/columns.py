@@ -10,6 +10,10 @@ EMBEDDING = "embedding"
 IMAGE_PATH = "image_path"
 FIXED_COLUMNS = (IMAGE_ID, ACQUIRED_AT, MODEL_VERSION, EMBEDDING, IMAGE_PATH)
 
+REPORT_TEXT = "report_text"  # only the reread of labels fetches it, and no other batch ever holds it
+REPORT_LABELS = "report_labels"  # no source has this: it is what the labeller made of the text, by finding
+REPORT_COLUMNS = (REPORT_TEXT, REPORT_LABELS)
+
 POINT_OF_CARE = "point_of_care"  # a field like any other, which also names the scopes
 
 PREDICTION_PREFIX = "pred_"
@@ -28,4 +32,4 @@ def name_key(spelling: str) -> str:
 
 def is_field(column: str) -> bool:
     """Whether a column that is used holds a metadata field."""
-    return column not in FIXED_COLUMNS and not column.startswith((PREDICTION_PREFIX, LABEL_PREFIX))
+    return column not in FIXED_COLUMNS + REPORT_COLUMNS and not column.startswith((PREDICTION_PREFIX, LABEL_PREFIX))

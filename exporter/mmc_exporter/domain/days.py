@@ -22,6 +22,11 @@ def window_start(day: date, window_days: int) -> date:
     return day - (window_days - 1) * DAY
 
 
+def days_between(first: date, last: date) -> set[date]:
+    """Both ends are included."""
+    return {first + offset * DAY for offset in range((last - first).days + 1)}
+
+
 def day_ranges(days: Collection[date]) -> list[tuple[date, date]]:
     """The first and last day of each run of consecutive days, oldest first."""
     firsts, lasts = ([day for day in sorted(days) if day + step not in days] for step in (-DAY, DAY))

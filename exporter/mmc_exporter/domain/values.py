@@ -60,6 +60,12 @@ def parse_image_id(raw: object) -> str | None:
     return None if text is None or len(text) > MAX_TEXT_LENGTH or _ROUNDED_ID.fullmatch(text) else text
 
 
+def parse_report(raw: object) -> str | None:
+    """A report's whole text. Each line ends in a line feed, so that the text is the same however it was saved."""
+    text = clean_text(raw)
+    return text and text.replace("\r\n", "\n").replace("\r", "\n")
+
+
 def parse_category(raw: object) -> str | None:
     """A category as it was typed. Several values are joined by backslashes, as DICOM does."""
     if isinstance(raw, bool):

@@ -12,12 +12,20 @@ import orjson
 from sqlalchemy import Connection, Select, func, select
 
 from mmc_exporter.domain.batch import Batch
-from mmc_exporter.domain.columns import EMBEDDING, LABEL_PREFIX, MODEL_VERSION, POINT_OF_CARE, PREDICTION_PREFIX
+from mmc_exporter.domain.columns import (
+    EMBEDDING,
+    LABEL_PREFIX,
+    MODEL_VERSION,
+    POINT_OF_CARE,
+    PREDICTION_PREFIX,
+    REPORT_LABELS,
+)
 from mmc_exporter.store import embeddings, models, points_of_care
 from mmc_exporter.store.bulk import among, in_batches, insert_many
+from mmc_exporter.store.labels import StoredLabels
 from mmc_exporter.store.schema import images
 
-_COLUMNS = images.c["id", "image_id", "acquired_at", "day", "content", "labels", "embedding", "digest"]
+_COLUMNS = images.c["id", "image_id", "acquired_at", "day", "content", "labels", "source_labels", "embedding", "digest"]
 
 
 @dataclass(frozen=True)
@@ -40,19 +48,25 @@ class StoredRow:
     day: date
     content: str
     labels: str
+    source_labels: str | None
     embedding: str | None  # its digest
     digest: str
     superseded_at: datetime | None = None
+
+    @property
+    def stored_labels(self) -> StoredLabels:
+        return StoredLabels(self.labels, self.source_labels)
 
     @cached_property
     def values(self) -> dict[str, Any]:
         """The values that it has, under their columns' names. That of `embedding` is the digest."""
         content = orjson.loads(self.content)
-        values = {MODEL_VERSION: content.get(MODEL_VERSION), EMBEDDING: self.embedding}
+        labels = self.stored_labels
+        values = {MODEL_VERSION: content.get(MODEL_VERSION), EMBEDDING: self.embedding, REPORT_LABELS: labels.reported}
         return {
             **content.get("fields", {}),
             **{PREDICTION_PREFIX + finding: answer for finding, answer in content.get("predictions", {}).items()},
-            **{LABEL_PREFIX + finding: label for finding, label in orjson.loads(self.labels).items()},
+            **{LABEL_PREFIX + finding: label for finding, label in labels.own.items()},
             **{name: value for name, value in values.items() if value},
         }
 
@@ -73,10 +87,10 @@ def contents_of(batch: Batch) -> Iterator[str]:
 
 def is_stored_as(batch: Batch, rows: Sequence[StoredRow | None]) -> Iterator[bool]:
     """For each row of an enriched batch, whether the stored row at its position holds exactly the same."""
-    labels = map(_json, batch.findings_by_row(LABEL_PREFIX))
+    labels = _labels_of(batch)
     read = zip(batch.acquired_at, batch.days, contents_of(batch), labels, batch.embedding_digests, strict=True)
     for row, parts in zip(rows, read, strict=True):
-        yield row is not None and parts == (row.acquired_at, row.day, row.content, row.labels, row.embedding)
+        yield row is not None and parts == (row.acquired_at, row.day, row.content, row.stored_labels, row.embedding)
 
 
 def current_rows(connection: Connection, model: str, first: date, last: date) -> dict[str, StoredRow]:
@@ -94,6 +108,10 @@ def superseded_rows(connection: Connection, model: str, first: date, last: date,
     """The revisions of these days that were replaced or deleted after that time."""
     query = select(*_COLUMNS, images.c.superseded_at).where(images.c.model == model, images.c.day.between(first, last))
     return [StoredRow(**row) for row in connection.execute(query.where(images.c.superseded_at > since)).mappings()]
+
+
+def first_day(connection: Connection, model: str) -> date | None:
+    return connection.scalar(_current(model).with_only_columns(images.c.day).order_by(images.c.day).limit(1))
 
 
 def last_day(connection: Connection, model: str) -> date | None:
@@ -116,21 +134,21 @@ def save(connection: Connection, model: str, batch: Batch, known: Mapping[str, S
         batch.acquired_at,
         batch.days,
         contents_of(batch),
-        map(_json, batch.findings_by_row(LABEL_PREFIX)),
+        _labels_of(batch),
         batch.embedding_digests,
         batch.column(EMBEDDING),
         strict=True,
     ):
         digest = inputs_digest(image_id, acquired_at, day, content, embedding)
         if old := known.get(image_id):
-            if (old.digest, old.labels) == (digest, labels):
+            if (old.digest, old.stored_labels) == (digest, labels):
                 continue
             relabelled += old.digest == digest
-            gained |= orjson.loads(labels).keys() - orjson.loads(old.labels).keys()
+            gained |= labels.gained_since(old.stored_labels)
             superseded.append(old)
         if embedding and vector is not None:
             vectors[embedding] = vector
-        row = {"image_id": image_id, "acquired_at": acquired_at, "day": day, "content": content, "labels": labels}
+        row = {"image_id": image_id, "acquired_at": acquired_at, "day": day, "content": content, **labels._asdict()}
         rows.append(row | {"model": model, "embedding": embedding, "digest": digest, "recorded_at": now})
     if rows:
         _supersede(connection, model, superseded, now)
@@ -157,10 +175,18 @@ def revise_fields(
         parts["fields"] = {name: value for name, value in fields.items() if value is not None}
         content = _json({name: part for name, part in parts.items() if part})
         digest = inputs_digest(old.image_id, old.acquired_at, old.day, content, old.embedding)
-        row = {name: getattr(old, name) for name in ("image_id", "acquired_at", "day", "labels", "embedding")}
-        revised.append(row | {"model": model, "content": content, "digest": digest, "recorded_at": now})
+        revised.append(_revision(model, old, now) | {"content": content, "digest": digest})
     _supersede(connection, model, rows, now)
     insert_many(connection, images, revised)
+
+
+def relabel(connection: Connection, model: str, changes: Sequence[tuple[StoredRow, StoredLabels]], due: date) -> None:
+    """Give each of these rows a new revision, which differs only in its labels."""
+    now = datetime.now(UTC)
+    _supersede(connection, model, [old for old, _ in changes], now)
+    insert_many(connection, images, [_revision(model, old, now) | labels._asdict() for old, labels in changes])
+    gained = {finding for old, labels in changes for finding in labels.gained_since(old.stored_labels)}
+    models.note_late_labels(connection, model, gained, due)
 
 
 def restamp(connection: Connection, model: str, now: datetime) -> None:
@@ -171,6 +197,15 @@ def restamp(connection: Connection, model: str, now: datetime) -> None:
 
 def _json(values: Mapping[str, Any]) -> str:
     return orjson.dumps(values, option=orjson.OPT_SORT_KEYS).decode()
+
+
+def _labels_of(batch: Batch) -> Iterator[StoredLabels]:
+    return map(StoredLabels.of, batch.findings_by_row(LABEL_PREFIX), batch.column(REPORT_LABELS))
+
+
+def _revision(model: str, old: StoredRow, now: datetime) -> dict[str, Any]:
+    """A new row for the table, with all the values of an old one."""
+    return {name: getattr(old, name) for name in _COLUMNS.keys() if name != "id"} | {"model": model, "recorded_at": now}  # noqa: SIM118
 
 
 def _current(model: str) -> Select:

@@ -13,6 +13,17 @@ from mmc_exporter.store.schema import models
 
 
 @dataclass(frozen=True, kw_only=True)
+class ReportProgress:
+    """How far the labelling of reports has come."""
+
+    labeller: str = ""  # a digest of its fingerprint
+    findings: tuple[str, ...] = ()  # that it was asked about
+    read_through: date | None = None  # it has seen the reports of every stored day up to this one
+    waiting_days: tuple[date, ...] = ()  # of those, the days with a report that it has yet to label
+    relabelling: bool = False  # the stored labels are still those of an earlier labeller
+
+
+@dataclass(frozen=True, kw_only=True)
 class ModelState:
     stored_through: date | None = None  # the latest due day that was read
     scored_through: date | None = None  # the day that the metrics describe
@@ -27,6 +38,7 @@ class ModelState:
     collected_images: int | None = None  # in the latest window, until there is a calibration
     # By finding, the `stored_through` of the last pass in which an image that was already stored gained its label.
     labels_arrived: Mapping[str, date] = field(default_factory=dict)
+    reports: ReportProgress = ReportProgress()
     last_run_at: datetime | None = None
     last_success_at: datetime | None = None
     error: str | None = None  # of the last pass

@@ -8,7 +8,7 @@ from typing import Any
 
 from mmc_exporter.domain.ages import OLDEST_PLAUSIBLE_AGE, PATIENT_AGE
 from mmc_exporter.domain.batch import Batch
-from mmc_exporter.domain.columns import EMBEDDING, IMAGE_ID, IMAGE_PATH, MODEL_VERSION
+from mmc_exporter.domain.columns import EMBEDDING, IMAGE_ID, IMAGE_PATH, MODEL_VERSION, REPORT_TEXT
 from mmc_exporter.domain.embeddings import MAX_EMBEDDING_LENGTH, CutShortError, parse_embedding
 from mmc_exporter.domain.fields import Field
 from mmc_exporter.domain.outputs import Output
@@ -21,6 +21,7 @@ from mmc_exporter.domain.values import (
     is_uncertain,
     parse_category,
     parse_image_id,
+    parse_report,
 )
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.inputs.tables.layout import Layout
@@ -78,6 +79,8 @@ class BatchBuilder:
             columns[EMBEDDING] = self._embeddings(raw[EMBEDDING])
         if IMAGE_PATH in raw:
             columns[IMAGE_PATH] = list(map(clean_text, raw[IMAGE_PATH]))
+        if REPORT_TEXT in raw:
+            columns[REPORT_TEXT] = list(map(parse_report, raw[REPORT_TEXT]))
         typed = {name: tuple(values) for name, values in columns.items()}
         return Batch(image_ids=image_ids, acquired_at=times, days=days, columns=typed)
 

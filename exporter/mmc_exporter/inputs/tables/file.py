@@ -2,8 +2,9 @@
 
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from mmc_exporter.domain.columns import ACQUIRED_AT, EMBEDDING
+from mmc_exporter.domain.columns import ACQUIRED_AT, EMBEDDING, REPORT_TEXT
 from mmc_exporter.domain.fields import Fields
 from mmc_exporter.domain.times import Moment, date_order, parse_time
 from mmc_exporter.domain.values import AmbiguousError
@@ -28,17 +29,19 @@ _NO_DAY = 0
 class FileTable:
     """A CSV or Parquet file as a `Table`.
 
-    Every row's time is read once. The other columns stay with DuckDB until a chunk asks for them.
+    Every row's time is read once. The other columns stay with DuckDB until a chunk asks for them. Reports are
+    held apart in memory, since DuckDB may write its tables to disk.
     """
 
-    def __init__(self, path: Path, fields: Fields, zone: ZoneInfo) -> None:
+    def __init__(self, path: Path, fields: Fields, zone: ZoneInfo, *, reports: bool) -> None:
         self._path = path
         with ExitStack() as resources, self._translating_errors():
             before = path.stat()
             with path.open("rb") as file:
                 opener = open_parquet if file.read(4) == b"PAR1" else open_csv
             self._database = resources.enter_context(_private_database())
-            self.layout, self.decimal_marks = opener(self._database, path, fields)
+            self.layout, self.decimal_marks, self._reports = opener(self._database, path, fields, reports)
+            self._names: Sequence[str] = list(self.layout.used)
             after = path.stat()
             if (after.st_mtime_ns, after.st_size) != (before.st_mtime_ns, before.st_size):
                 raise SourceDownError(f"{path} changed while it was being read. Run again once it is complete.")
@@ -55,14 +58,24 @@ class FileTable:
     def rows(self, first: date, last: date) -> Rows:
         positions = self._positions_between(first, last)
         numbers = self._row_numbers[positions]
+        names = [name for name in self._names if name != REPORT_TEXT]
         with self._translating_errors():
             self._database.register("wanted", pa.table({"_row": numbers}))
             table = self._database.sql(
-                f"SELECT {', '.join(map(quoted, self.layout.used))} FROM source "
+                f"SELECT {', '.join(map(quoted, names))} FROM source "
                 f"WHERE _row BETWEEN {numbers[0]} AND {numbers[-1]} AND _row IN (FROM wanted) ORDER BY _row"
             ).to_arrow_table()
-        columns = {name: _values(name, table[name]) for name in self.layout.used}
+        columns = {name: _values(name, table[name]) for name in names}
+        if REPORT_TEXT in self._names:
+            assert self._reports is not None
+            # `take` would first join the chunks, and so copy every report of the file.
+            columns[REPORT_TEXT] = [self._reports[number].as_py() for number in numbers.tolist()]
         return Rows([moment for position in positions.tolist() if (moment := self._moments[position])], columns)
+
+    def narrowed(self, names: Sequence[str]) -> "FileTable":
+        table = copy(self)
+        table._names = names
+        return table
 
     def census(self, first: date, last: date, today: date) -> TimeCensus:
         untimed = int((self._days == _NO_DAY).sum())

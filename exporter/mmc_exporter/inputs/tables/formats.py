@@ -1,6 +1,7 @@
 """CSV and Parquet, each presented to DuckDB as a view `source` of `_row` and the used columns under our names.
 
-The columns are copied once, since a file in any order would otherwise be scanned again for every chunk.
+The columns are copied once, since a file in any order would otherwise be scanned again for every chunk. Reports
+are never among them.
 """
 
 import glob
@@ -18,11 +19,12 @@ from mmc_exporter.domain.fields import Fields
 from mmc_exporter.domain.values import DecimalMark
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.inputs.tables.layout import Layout, match_columns
-from mmc_exporter.inputs.tables.line_endings import with_one_line_ending
+from mmc_exporter.inputs.tables.line_endings import beginning_of, with_one_line_ending
 from mmc_exporter.inputs.tables.table import VECTOR_CUT, VECTOR_TEXT_CUT, quoted
 
-Opened = tuple[Layout, Mapping[str, DecimalMark]]
+Opened = tuple[Layout, Mapping[str, DecimalMark], pa.ChunkedArray | None]  # the last holds the reports, by `_row`
 
+_REPORTS_AT_A_TIME = 4096
 _TITLE_ROWS = 50
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}  # in a second
 _CSV_OPTIONS = """header = false, all_varchar = true, null_padding = true, parallel = false, hive_partitioning = false,
@@ -31,7 +33,7 @@ _AMBIGUOUS_NUMBER = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _DECIMAL = {",": r"[+-]?[\d.]*,\d+([eE][+-]?\d+)?", ".": r"[+-]?(\d*|[\d,]*,\d{3})\.\d+([eE][+-]?\d+)?"}
 
 
-def open_parquet(database: DuckDBPyConnection, path: Path, fields: Fields) -> Opened:
+def open_parquet(database: DuckDBPyConnection, path: Path, fields: Fields, reports: bool) -> Opened:
     reader = f"read_parquet({_literal(glob.escape(str(path)))}, hive_partitioning = false)"
     types = {name: kind for name, kind, *_ in database.sql(f"DESCRIBE FROM {reader}").fetchall()}
     layout = match_columns(list(types), fields, path.name)
@@ -43,15 +45,28 @@ def open_parquet(database: DuckDBPyConnection, path: Path, fields: Fields) -> Op
     selected = (f"{expression} AS {quoted(name)}" for name, expression in expressions.items())
     database.execute(f"CREATE TABLE cells AS SELECT {', '.join(selected)} FROM {reader}")
     database.execute("CREATE VIEW source AS SELECT rowid AS _row, * FROM cells")
-    return layout, {}
+    texts = None
+    if reports and (spelling := layout.report_column):
+        texts = _reports(database, _report_expression(quoted(spelling), types[spelling]), reader)
+    return layout, {}, texts
 
 
-def open_csv(database: DuckDBPyConnection, path: Path, fields: Fields) -> Opened:
+def open_csv(database: DuckDBPyConnection, path: Path, fields: Fields, reports: bool) -> Opened:
     with with_one_line_ending(path) as readable:
-        return _load_csv(database, f"read_csv({_literal(glob.escape(readable))}, {_CSV_OPTIONS})", path.name, fields)
+        reader = f"read_csv({_literal(glob.escape(readable))}, {_CSV_OPTIONS}{_separator_option(path)})"
+        return _load_csv(database, reader, path.name, fields, reports)
 
 
-def _load_csv(database: DuckDBPyConnection, reader: str, subject: str, fields: Fields) -> Opened:
+def _separator_option(path: Path) -> str:
+    """The separator that the header shows. Left to guess, DuckDB may prefer one that the reports are full of."""
+    for line in beginning_of(path).split("\n", _TITLE_ROWS)[:_TITLE_ROWS]:
+        for separator in ",;|\t":
+            if _likeness_to_header(line.removeprefix("\xef\xbb\xbf").split(separator))[0] == 2:
+                return f", delim = {_literal(separator)}"
+    return ""
+
+
+def _load_csv(database: DuckDBPyConnection, reader: str, subject: str, fields: Fields, reports: bool) -> Opened:
     top = database.sql(f"FROM {reader} LIMIT {_TITLE_ROWS}")
     columns, top_rows = top.columns, [[(cell or "").strip() for cell in row] for row in top.fetchall()]
     if not top_rows:
@@ -98,7 +113,21 @@ def _load_csv(database: DuckDBPyConnection, reader: str, subject: str, fields: F
         )
     numbers = [field.name for field in layout.fields if field.kind == "number"]
     numbers += [output.column for output in layout.outputs] + [output.label_column for output in layout.labelled]
-    return layout, _decimal_marks(database, {name: layout.used[name] for name in numbers}, subject)
+    marks, texts = _decimal_marks(database, {name: layout.used[name] for name in numbers}, subject), None
+    if reports and layout.report_column:
+        texts = _reports(database, columns[header.index(layout.report_column)], reader)
+    return layout, marks, texts
+
+
+def _reports(database: DuckDBPyConnection, expression: str, reader: str) -> pa.ChunkedArray:
+    """The text of each of the file's rows. It streams through DuckDB, which so has nothing to write to disk."""
+    return database.sql(f"SELECT {expression} FROM {reader}").to_arrow_reader(_REPORTS_AT_A_TIME).read_all()[0]
+
+
+def _report_expression(column: str, type_name: str) -> str:
+    if type_name.endswith("]"):
+        return f"array_to_string({column}::VARCHAR[], chr(10))"
+    return f"decode({column})" if type_name == "BLOB" else f"{column}::VARCHAR"
 
 
 def _likeness_to_header(cells: Sequence[str]) -> tuple[int, int]:

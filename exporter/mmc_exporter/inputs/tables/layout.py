@@ -14,6 +14,7 @@ from mmc_exporter.domain.columns import (
     IMAGE_PATH,
     LABEL_PREFIX,
     PREDICTION_PREFIX,
+    REPORT_TEXT,
     name_key,
     normal_name,
 )
@@ -29,6 +30,7 @@ _SIMILAR_NAMES = {
     ACQUIRED_AT: "date time datetime timestamp studydate studydatetime acquisitiondate acquisitiondatetime examdate",
     IMAGE_PATH: "path filepath filename",
     EMBEDDING: "features vector",
+    REPORT_TEXT: "report radiologyreport reportbody",
 }
 _MEANINGS = {key: name for name, keys in _SIMILAR_NAMES.items() for key in keys.split()} | {
     name_key(similar): field.name for field in STANDARD_FIELDS.values() for similar in field.similar_names
@@ -44,6 +46,7 @@ class Layout:
     fields: list[Field]
     outputs: list[Output]  # those with a column of answers
     labelled: list[Output]  # those with a column of labels
+    report_column: str | None  # the source's spelling of report_text, whether or not the model reads it
 
     def declaring(self, declared: Mapping[str, Output]) -> Self:
         """The layout with these outputs in place of the scores that their columns were taken for."""
@@ -56,7 +59,7 @@ def match_columns(columns: Sequence[str], fields: Fields, subject: str) -> Layou
 
     `subject` is what to call the source in a message, such as `view "mmc_images"`.
     """
-    wanted = {name_key(name): name for name in FIXED_COLUMNS}
+    wanted = {name_key(name): name for name in (*FIXED_COLUMNS, REPORT_TEXT)}
     wanted |= {key: field.name for field in fields.values() for key in field.column_keys}
     used: dict[str, str] = {}
     ignored = []
@@ -70,6 +73,7 @@ def match_columns(columns: Sequence[str], fields: Fields, subject: str) -> Layou
             used[name] = column
     absent = {key: name for key, name in wanted.items() if name not in used}
     near = {column: name for column in ignored if (name := _probable_name(column, absent))}
+    report_column = used.pop(REPORT_TEXT, None)
     for required in (IMAGE_ID, ACQUIRED_AT):
         if required not in used:
             # Only near matches are shown: in a file without a header, the "columns" are a patient's values.
@@ -83,7 +87,15 @@ def match_columns(columns: Sequence[str], fields: Fields, subject: str) -> Layou
     if max(len(outputs), len(labelled)) > MAX_FINDINGS:
         raise ExporterError(f"{subject} has columns for more than {MAX_FINDINGS} findings. Leave some out.")
     present = [field for name, field in fields.items() if name in used]
-    return Layout(used=used, ignored=ignored, near=near, fields=present, outputs=outputs, labelled=labelled)
+    return Layout(
+        used=used,
+        ignored=ignored,
+        near=near,
+        fields=present,
+        outputs=outputs,
+        labelled=labelled,
+        report_column=report_column,
+    )
 
 
 def _finding_column(column: str) -> str | None:

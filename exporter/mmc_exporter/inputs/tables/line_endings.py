@@ -4,17 +4,21 @@ Its lenient mode takes any, but it also drops surplus cells, and the rows that f
 """
 
 import io
+import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import pyarrow as pa
 
 from mmc_exporter.errors import ExporterError
 
 _BLOCK = 1 << 20
+_REPORT_HEADER = re.compile(r"report[\W_]*text", re.IGNORECASE)
 
 
 @contextmanager
@@ -23,10 +27,23 @@ def with_one_line_ending(path: Path) -> Iterator[str]:
     if not _mixes_line_endings(path):
         yield str(path)
         return
-    with _as_text(path) as text, tempfile.TemporaryFile("w", encoding="latin-1", newline="") as copy:
+    with _as_text(path) as text, _nameless_file(path) as copy:
         shutil.copyfileobj(text, copy, _BLOCK)
         copy.seek(0)
         yield f"/dev/fd/{copy.fileno()}"
+
+
+def beginning_of(path: Path) -> str:
+    """Enough of the file to hold its header, read as Latin-1."""
+    with _as_text(path) as text:
+        return text.read(_BLOCK)
+
+
+def _nameless_file(original: Path) -> IO[str]:
+    """A file for the copy. If the original has reports it is held in memory, since they must never reach a disk."""
+    if _REPORT_HEADER.search(beginning_of(original)):
+        return os.fdopen(os.memfd_create("mmc-exporter"), "w", encoding="latin-1", newline="")
+    return tempfile.TemporaryFile("w", encoding="latin-1", newline="")
 
 
 def _mixes_line_endings(path: Path) -> bool:

@@ -3,8 +3,9 @@
 import re
 import struct
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from datetime import date, datetime, timedelta
 from itertools import compress, pairwise
 from zoneinfo import ZoneInfo
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmc_exporter.config import SourceConfig
-from mmc_exporter.domain.columns import ACQUIRED_AT, EMBEDDING, LABEL_PREFIX, PREDICTION_PREFIX
+from mmc_exporter.domain.columns import ACQUIRED_AT, EMBEDDING, LABEL_PREFIX, PREDICTION_PREFIX, REPORT_TEXT
 from mmc_exporter.domain.fields import Fields
 from mmc_exporter.domain.times import EARLIEST_DAY, Moment, parse_time
 from mmc_exporter.domain.values import DecimalMark
@@ -45,9 +46,9 @@ class MirrorTable:
         catalogue = "SELECT oid, typname::text FROM pg_catalog.pg_type WHERE oid = ANY(%s::oid[])"
         type_names = dict(self._mirror.ask(catalogue, ([oid for _, oid in columns],)).rows)
         types = {name: type_names[oid] for name, oid in columns}
-        self._selected = {
-            name: _select_expression(name, column, types[column]) for name, column in self.layout.used.items()
-        }
+        spellings = self.layout.used | {REPORT_TEXT: self.layout.report_column}
+        self._expressions = {name: _select_expression(name, c, types[c]) for name, c in spellings.items() if c}
+        self._selected = {name: self._expressions[name] for name in self.layout.used}
         time_column = self.layout.used[ACQUIRED_AT]
         self._time_is_text = types[time_column] not in ("timestamptz", "timestamp", "date")
         self._time = f"source.{quoted(time_column)}"
@@ -75,6 +76,11 @@ class MirrorTable:
         if EMBEDDING in columns:
             columns[EMBEDDING] = [_decode_array(raw) if isinstance(raw, bytes) else raw for raw in columns[EMBEDDING]]
         return Rows(list(filter(None, compress(moments, wanted))), columns)
+
+    def narrowed(self, names: Sequence[str]) -> "MirrorTable":
+        table = copy(self)
+        table._selected, table._bad_times = {name: self._expressions[name] for name in names}, Counter()
+        return table
 
     def census(self, first: date, last: date, today: date) -> TimeCensus:
         time, relation = self._time, self._relation(first, last)
@@ -184,6 +190,8 @@ def _select_expression(name: str, spelling: str, type_name: str) -> str:
         return f"{column} #>> '{{}}'"
     if not type_name.startswith("_"):
         return f"{column}::text"
+    if name == REPORT_TEXT:
+        return f"array_to_string({column}, chr(10))"
     # An output's array keeps its NULLs, so that one of several never passes for the only one.
     for_null = "'NULL'" if name.startswith((PREDICTION_PREFIX, LABEL_PREFIX)) else "NULL"
     return f"array_to_string({column}, chr(92), {for_null})"

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from mmc_exporter.config import ModelConfig
 from mmc_exporter.domain.batch import Batch
-from mmc_exporter.domain.columns import ACQUIRED_AT
+from mmc_exporter.domain.columns import ACQUIRED_AT, IMAGE_ID, REPORT_TEXT
 from mmc_exporter.domain.days import DAY
 from mmc_exporter.domain.feed import USUAL_DAYS, end_of_feed
 from mmc_exporter.domain.times import EARLIEST_DAY
@@ -30,7 +31,7 @@ def open_source(name: str, model: ModelConfig, zone: ZoneInfo) -> Iterator["Sour
         if model.source.file is not None:
             from mmc_exporter.inputs.tables.file import FileTable
 
-            table = FileTable(model.source.file, model.watched_fields, zone)
+            table = FileTable(model.source.file, model.watched_fields, zone, reports=model.reports is not None)
         else:
             from mmc_exporter.inputs.tables.mirror import MirrorTable
 
@@ -44,6 +45,7 @@ class Source:
     def __init__(self, name: str, table: Table, builder: BatchBuilder, zone: ZoneInfo) -> None:
         self.layout = builder.layout
         self.problems: Counter[str] = builder.problems
+        self.label_problems: Counter[str] = Counter()  # of `read_labels`
         self._name, self._table, self._builder, self._zone = name, table, builder, zone
         self._mostly_untimed = False
 
@@ -69,6 +71,19 @@ class Source:
                 if batch := self._builder.build(self._table.rows(start, end)):
                     yield batch
             self._count_bad_times(first, last)
+
+    def read_labels(self, first: date, last: date, *, own: bool, reports: bool) -> Iterator[Batch]:
+        """Batches of these days with only the source's `own` labels, its `reports`, or both. The newest comes first."""
+        labelled = self.layout.labelled if own else []
+        columns = [output.label_column for output in labelled]
+        table = self._table.narrowed([IMAGE_ID, ACQUIRED_AT, *columns, *([REPORT_TEXT] if reports else [])])
+        builder = BatchBuilder(replace(self.layout, fields=[], outputs=[], labelled=labelled), table.decimal_marks)
+        with _prefixing_errors(self._name):
+            for start, end in reversed(list(_chunks(table.daily_counts(first, last), first, last))):
+                if batch := builder.build(table.rows(start, end)):
+                    yield batch
+        del builder.problems["no_image_id"]  # those count only beside the rows of a whole read
+        self.label_problems += builder.problems
 
     def oldest_day(self) -> date | None:
         with _prefixing_errors(self._name):

@@ -1,6 +1,6 @@
 """What a mirror and a file have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any, Protocol
@@ -40,6 +40,9 @@ class Table(Protocol):
         """About how many rows each day has. It may include neighbouring days, and is empty only if the range is."""
 
     def rows(self, first: date, last: date) -> Rows: ...
+
+    def narrowed(self, names: Sequence[str]) -> "Table":
+        """The same table with only these columns. That is the only way to get `report_text`."""
 
     def census(self, first: date, last: date, today: date) -> TimeCensus:
         """Count the untimed and future rows of the whole source, or of these days where a query needs a range."""

@@ -9,7 +9,7 @@ from itertools import compress
 from typing import Any
 
 from mmc_exporter.domain.batch import Batch, Column, fill_gaps
-from mmc_exporter.domain.columns import ACQUIRED_AT, EMBEDDING, LABEL_PREFIX, POINT_OF_CARE
+from mmc_exporter.domain.columns import ACQUIRED_AT, EMBEDDING, LABEL_PREFIX, POINT_OF_CARE, REPORT_LABELS
 from mmc_exporter.domain.values import category_key
 from mmc_exporter.pipeline.job import Job
 from mmc_exporter.store import images
@@ -32,7 +32,10 @@ class Difference:
     @property
     def is_another_image(self) -> bool:
         """Whether the id now names a different image. A corrected date leaves the other values as they were."""
-        shared = {name for name in self.stored.values if not name.startswith(LABEL_PREFIX)} - {*self.blanked}
+        shared = {name for name in self.stored.values if not name.startswith(LABEL_PREFIX)} - {
+            *self.blanked,
+            REPORT_LABELS,
+        }
         return self.day != self.stored.day and len(shared & {*self.replaced}) > ANOTHER_IMAGE_SHARE * len(shared)
 
 
@@ -55,10 +58,10 @@ class Comparison:
             self.differences.pop(image_id, None)
             self.dated_ids.pop(image_id, None)
             self.unchanged.discard(image_id)
-            if (image_id not in self.stored or self.stored[image_id].day != day) and _dated(
+            if (image_id not in self.stored or self.stored[image_id].day != day) and dated_id(
                 image_id, day
             ) in self.stored:
-                self.dated_ids[image_id] = _dated(image_id, day)
+                self.dated_ids[image_id] = dated_id(image_id, day)
         ids = [self.dated_ids.get(image_id, image_id) for image_id in batch.image_ids]
         with self.job.store.read() as connection:
             self.elsewhere |= images.by_id(connection, self.job.name, [i for i in ids if i not in self.stored])
@@ -71,7 +74,7 @@ class Comparison:
     def set_apart(self, image_ids: Collection[str]) -> None:
         """Store these rows as new images, with their day after their id, since the id itself is taken."""
         for image_id in image_ids:
-            self.dated_ids[image_id] = _dated(image_id, self.differences.pop(image_id).day)
+            self.dated_ids[image_id] = dated_id(image_id, self.differences.pop(image_id).day)
 
     def read_ids(self) -> dict[str, date]:
         """The day of each row that was read, under the id that the store has for it."""
@@ -103,7 +106,7 @@ class Comparison:
                 if (old := had.get(name)) != column[position] and old is not None:
                     if column[position] is None:
                         blanked[position].append(name)
-                    elif is_replaced(old, column[position]):
+                    elif name != REPORT_LABELS and is_replaced(old, column[position]):
                         replaced[position].append(name)
         for position, row in known.items():
             if row.day != batch.days[position] or abs(row.acquired_at - batch.acquired_at[position]) > SAME_TIME:
@@ -128,7 +131,8 @@ def is_replaced(old: Any, new: Any) -> bool:
     return not math.isclose(old, new, rel_tol=1e-3, abs_tol=1e-4)
 
 
-def _dated(image_id: str, day: date) -> str:
+def dated_id(image_id: str, day: date) -> str:
+    """The id under which an image is stored if its own is taken."""
     return f"{image_id}@{day}"
 
 

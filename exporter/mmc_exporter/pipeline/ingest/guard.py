@@ -28,6 +28,8 @@ REFUSED_SHARE_OF_A_PART = 1 / 3  # of an alert's latest days, or of the positive
 FEW_REUSED_IDS = 3
 SETTLED_AFTER = WEEK_DAYS * DAY  # until then, corrections are routine and do not add up over the passes
 
+_Kept = dict[str, set[str]]  # by column, the ids of the images that keep their stored value
+
 
 @dataclass(frozen=True, kw_only=True)
 class Ruling:
@@ -94,23 +96,14 @@ class Guard:
         through = purged_through(self._job, source, absent, self._stored, read, newest) or date.min
         lost = [row for row in absent if row.day > through]
 
-        watched = self._job.model.watched_fields
-        blanked: dict[str, list[StoredRow]] = defaultdict(list)
-        replaced: dict[str, list[Difference]] = defaultdict(list)
-        for difference in self.comparison.differences.values():
-            for name in difference.blanked:
-                if name not in reconfigured and (name in watched or not is_field(name)):
-                    blanked[name].append(difference.stored)
-            for name in difference.replaced:
-                if name not in reconfigured:
-                    replaced[name].append(difference)
+        blanked, replaced = self._by_column(self.comparison.differences.values(), reconfigured)
 
         # Restarted ids alone cost no stored image, so a person must hear if this read would also lose some.
         findings = (reuse, next(self._lacks(lost), None), next(self._rewrites(replaced), None))
         objection = ", and ".join(filter(None, findings)) or None
         # A mirror that was restored from a backup has yet to catch up with its newest days.
         kept = self._too_many(lost) | {row.image_id for row in lost if row.day > newest}
-        kept_values = {name: ids for name, rows in blanked.items() if (ids := self._too_many(rows, name))}
+        kept_values = self._kept_values(source, blanked)
         overruled = None
         if accepted and (objection or kept or kept_values):
             values = sum(map(len, blanked.values())) + sum(map(len, replaced.values()))
@@ -125,6 +118,42 @@ class Guard:
             problems=Counter({f"vanished_{name}": len(ids) for name, ids in {**kept_values, "image_id": kept}.items()}),
             accepted=overruled,
         )
+
+    def rule_on_labels(self, source: Source, differences: Iterable[Difference]) -> tuple[_Kept, _Kept]:
+        """Judge a reread of only the labels. Returns who keeps a label that has vanished, and one that is rewritten."""
+        blanked, replaced = self._by_column(differences, ())
+        rewritten = {
+            name: {difference.stored.image_id for difference in found}
+            for name, found in replaced.items()
+            if any(self._rewrites({name: found}))
+        }
+        return self._kept_values(source, blanked), rewritten
+
+    def _by_column(
+        self, differences: Iterable[Difference], reconfigured: Collection[str]
+    ) -> tuple[dict[str, list[StoredRow]], dict[str, list[Difference]]]:
+        """For each column, the rows that have lost its value, and those that have another."""
+        watched = self._job.model.watched_fields
+        blanked: dict[str, list[StoredRow]] = defaultdict(list)
+        replaced: dict[str, list[Difference]] = defaultdict(list)
+        for difference in differences:
+            for name in difference.blanked:
+                if name not in reconfigured and (name in watched or not is_field(name)):
+                    blanked[name].append(difference.stored)
+            for name in difference.replaced:
+                if name not in reconfigured:
+                    replaced[name].append(difference)
+        return blanked, replaced
+
+    def _kept_values(self, source: Source, blanked: Mapping[str, list[StoredRow]]) -> _Kept:
+        """A label whose whole column has gone is kept, however few images have one."""
+        kept = {
+            name: {row.image_id for row in rows}
+            if name.startswith(LABEL_PREFIX) and name not in source.layout.used
+            else self._too_many(rows, name)
+            for name, rows in blanked.items()
+        }
+        return {name: ids for name, ids in kept.items() if ids}
 
     def _set_reused_ids_apart(self) -> str | None:
         """Keep each stored image whose id now names another, and object if there are more than a few."""

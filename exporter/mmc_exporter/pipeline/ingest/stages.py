@@ -1,4 +1,4 @@
-"""The four stages of ingest, in order."""
+"""The stages of ingest, in order."""
 
 import logging
 from collections import Counter
@@ -9,7 +9,7 @@ from datetime import UTC, date, datetime
 from sqlalchemy import Connection
 
 from mmc_exporter.domain.columns import ACQUIRED_AT, EMBEDDING
-from mmc_exporter.domain.days import DAY, last_ended_day, window_start
+from mmc_exporter.domain.days import DAY, days_between, last_ended_day, window_start
 from mmc_exporter.domain.feed import USUAL_DAYS
 from mmc_exporter.inputs.tables import open_source
 from mmc_exporter.pipeline.frozen_settings import configured
@@ -17,6 +17,8 @@ from mmc_exporter.pipeline.ingest import overruling
 from mmc_exporter.pipeline.ingest.comparison import Comparison
 from mmc_exporter.pipeline.ingest.enrich import Enricher
 from mmc_exporter.pipeline.ingest.guard import Guard, Ruling
+from mmc_exporter.pipeline.ingest.label_read import LabelRead
+from mmc_exporter.pipeline.ingest.late_labels import store_late_labels
 from mmc_exporter.pipeline.ingest.read import read_batches, without_duplicates
 from mmc_exporter.pipeline.ingest.spool import Spool
 from mmc_exporter.pipeline.ingest.stored_fields import convert_stored_fields
@@ -75,11 +77,13 @@ def ingest(job: Job, options: PassOptions, comparable_with: FrozenSettings | Non
         days = _days(job, state, options, due, calibrated=bool(history))
         source.embedding_length = comparable_with.embedding_length if comparable_with else None
 
+        labels = LabelRead(job, source, state, days_between(days.first, days.last), due)
+        labels.read()
         enricher, guard = Enricher(job, comparable_with), Guard(job, state, days.first, days.last, days.usual_first)
         source_rows = 0
         for batch in read_batches(source, days.first, days.last, f"{job.name}: reading"):
             source_rows += len(batch)
-            enriched = enricher.enrich(without_duplicates(batch))
+            enriched = labels.with_report_labels(enricher.enrich(without_duplicates(batch)), guard.comparison.stored)
             guard.comparison.add(enriched)
             spool.add(enriched)
 
@@ -105,7 +109,13 @@ def ingest(job: Job, options: PassOptions, comparable_with: FrozenSettings | Non
         counts = _write(job, spool, guard.comparison, ruling, due)
         if options.since or options.needed_from or not settings_known:
             convert_stored_fields(job, days.needed_from, days.last)
-        problems = dict(source.problems + ruling.problems + Counter(duplicate_image_id=source_rows - len(spool.times)))
+        late = labels.late_labels()
+        relabelled, kept_labels = store_late_labels(
+            job, source, state, options, read=late, days=labels.late_days, due=due
+        )
+        counts += RowCounts(relabelled=relabelled)
+        duplicates = Counter(duplicate_image_id=source_rows - len(spool.times))
+        problems = dict(source.problems + ruling.problems + duplicates + kept_labels + labels.finish())
         with job.store.write() as connection:
             images.remove(connection, job.name, ruling.deleted)
             models.update(

@@ -100,6 +100,10 @@ class Arrival:
     share: float  # of the images that have had time to get one
     late_days: int  # how many of the source's latest days are still short of that
 
+    @property
+    def delay_in_words(self) -> str:
+        return f"up to {self.late_days} days late" if self.late_days else "no sign of arriving late"
+
 
 def arrival(survey: Survey, have: Counter[date]) -> Arrival | None:
     """How late results or labels come, judged by how many of the latest days still lack them."""

@@ -12,6 +12,7 @@ from mmc_exporter.errors import ExporterError
 from mmc_exporter.inputs.tables import Layout, open_source
 from mmc_exporter.pipeline.frozen_settings import raise_if_edited
 from mmc_exporter.report.check.numbers import number_lines
+from mmc_exporter.report.check.reports import report_lines
 from mmc_exporter.report.check.survey import Survey, arrival, reference_problem, take_survey
 from mmc_exporter.store import Store, calibrations
 from mmc_exporter.store.calibrations import Calibration
@@ -22,6 +23,7 @@ def check_lines(config: Config, name: str) -> Iterator[str]:
     model, now = config.models[name], datetime.now(UTC)
     with open_source(name, model, config.timezone) as source:
         survey = take_survey(source, model, now)
+        about_reports = list(report_lines(source, survey, model))
     yield f"\nModel {name}"
     ended = last_ended_day(now, config.timezone, model.result_delay_hours)
     if survey.newest is None:
@@ -36,6 +38,7 @@ def check_lines(config: Config, name: str) -> Iterator[str]:
     yield from _column_lines(source.layout, survey, model)
     yield from number_lines(survey.numbers, model)
     yield from _lateness_lines(survey, model, now.astimezone(config.timezone).date())
+    yield from about_reports
     yield from _file_lines(survey, model)
 
     history: list[Calibration] = []
@@ -86,13 +89,15 @@ def _column_lines(layout: Layout, survey: Survey, model: ModelConfig) -> Iterato
 
 def _lateness_lines(survey: Survey, model: ModelConfig, today: date) -> Iterator[str]:
     yield ""
-    for what, have in (("Results", survey.results), ("Labels", survey.labels)):
+    for what, have in (
+        ("Results", survey.results),
+        ("Labels in label_ columns" if model.reports else "Labels", survey.labels),
+    ):
         found = arrival(survey, have)
         if found is None:
             yield f"  {what}: none."
             continue
-        delay = f"up to {found.late_days} days late" if found.late_days else "no sign of arriving late"
-        yield f"  {what}: on {found.share:.0%} of images; {delay}."
+        yield f"  {what}: on {found.share:.0%} of images; {found.delay_in_words}."
         # Today is not due yet, whatever the delay.
         hours = 24 * (found.late_days - (survey.newest == today))
         if what == "Results" and hours > model.result_delay_hours:
