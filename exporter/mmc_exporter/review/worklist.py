@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,7 +22,8 @@ NAME_LETTERS, NAME_LENGTH = "BCDFGHJKLMNPQRSTVWXZ", 8  # no word, number or date
 _TITLE_ROWS = 50
 _CODE = re.compile(rf"([{NAME_LETTERS}]{{{NAME_LENGTH}}})-([0-9]{{3,9}})")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how .xlsx and .ods files start, and .xls
-_NUMBER_OR_DATE = re.compile(r"[\d\W]*\d[\d\W]*([^\W\d_]{1,4}[\d\W]*)?|[^\W\d_]{3,4}\W*\d+")
+_DATE = re.compile(r"(\d\d?|\d{4}|[^\W\d_]{3})([-/.: ]+(\d\d?|\d{4}|[^\W\d_]{3})){1,2}|\d{5}")  # or its serial number
+_GROUPING = re.compile(r"[.,\s]")
 _WHOLE_NUMBER = re.compile(r"0*([0-9]+?)(?:[.,]0+)?")
 
 
@@ -156,13 +158,22 @@ class Cases:
         return [found[number][0] if number in found else None for number in range(1, self.review.size + 1)]
 
     def _could_be(self, cell: str, number: int) -> bool:
+        """Whether a cell is the case's id, or what a spreadsheet may have made of it."""
         own = self._image_ids[number]
-        if _loosely(cell) == _loosely(own) or "\ufffd" in cell:
+        if _loosely(cell) == _loosely(own) or _is_rounded(cell, own) or "\ufffd" in cell:
             return True
-        if own.isdigit() and cell.lstrip("0") == own.lstrip("0")[:15].ljust(len(own.lstrip("0")), "0"):
-            return True  # a spreadsheet keeps 15 digits
-        reformatted = _NUMBER_OR_DATE.fullmatch(own) and _NUMBER_OR_DATE.fullmatch(cell)
-        return bool(reformatted) and cell not in self._exact
+        regrouped = _GROUPING.sub("", cell) == _GROUPING.sub("", own)
+        redated = not own.isdigit() and _DATE.fullmatch(own) and _DATE.fullmatch(cell)
+        return bool(regrouped or redated) and cell not in self._exact
+
+
+def _is_rounded(cell: str, image_id: str) -> bool:
+    """A spreadsheet keeps 15 digits of a number, and may show only two, as in 1.2E+19."""
+    try:
+        shown, whole = float(cell.replace(",", ".")), float(image_id)
+    except ValueError:
+        return False
+    return math.isclose(shown, whole, rel_tol=0.05 if "E+" in cell.upper() else 1e-14)
 
 
 def _loosely(image_id: str) -> str:
