@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -12,6 +13,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from mmc_exporter.store import retention, reviews
+from tests.integration.test_explanations import get, text_of
 from tests.small import SmallSite, day, make_rows
 
 DAYS, POINT = 30, 0.4
@@ -110,7 +112,7 @@ def test_labels_that_change_after_the_draw_and_pruning_leave_its_estimates_alone
     assert estimates(site, rows) == before
     with site.store.write() as connection:
         retention.prune(connection, "m", day(20))
-        kept = [case for case, _, _ in reviews.truths(connection, "m")]
+        kept = [case for case, _ in reviews.truths(connection, "m")]
     assert sorted(case.image_id for case in kept) == sorted(r["image_id"] for r in rows if r["day"] >= str(day(20)))
     assert estimates(site, rows) == before
     assert "are pruned" in site.command(
@@ -152,3 +154,37 @@ def test_other_outputs_get_what_can_be_measured_of_them(site):
     printed = submit(site, draw(site, 80, finding="mass"))
     assert "Sensitivity  unknown" in printed and "AUROC        0.9" in printed and "`operating_points`" in printed
     assert "Did you mean effusion?" in site.command("review", "draw", "--finding", "efusion", "--size", 9, status=1)
+
+
+def test_export_labels_has_each_read_once(site):
+    rows = draw(site, 30)
+    submit(site, rows[:25], truths=dict.fromkeys(TRUTHS, 0))
+    everything = draw(site, 1000)
+    submit(site, [row for row in everything if row["day"] == str(day(0))])
+    exported = csv.DictReader(io.StringIO(site.command("export", "labels")))
+    found = sorted((row["image_id"], row["finding"], row["label"]) for row in exported if row["origin"] == "review")
+    right = {row["image_id"]: 0 for row in rows[:25]} | {row["image_id"]: TRUTHS[row["image_id"]] for row in ROWS[:10]}
+    assert found == sorted((image_id, "effusion", str(truth)) for image_id, truth in right.items())
+
+
+@pytest.mark.parametrize("scored", [False, True])
+def test_the_page_and_the_report_give_the_result_with_its_days_reads_and_reviewer(site, scored):
+    if scored:
+        (site.folder / "scored").mkdir()
+        site = SmallSite(site.folder / "scored", make_rows(72), **SETTINGS, draws=1).catch_up(72)
+    first, last = (day(60), day(70)) if scored else (day(10), day(19))
+    rows = draw(site, 150, "--from", first, "--to", last, "--point-of-care", "ward" if scored else "")
+    truths = {row["image_id"]: row["label_effusion"] for row in site.rows}
+    value = estimates(site, rows[:60], truths=truths)["sensitivity"]["value"]
+
+    def report(*options):
+        site.command("report", "--output", site.folder / "report.html", *options)
+        return (site.folder / "report.html").read_text()
+
+    for html in (get(site), report()):
+        assert "<Lee>" not in html and "1.2.0." not in html
+        assert f"{first} to {last} Sensitivity Specificity PPV AUROC {value:.2f} " in text_of(html)
+        assert re.search(r"60 of \d+ cases were read by Dr <Lee>", text_of(html))
+    if scored:
+        assert "were read" not in get(site, point_of_care="Emergency") + get(site, day=str(day(59)))
+        assert "were read" not in report("--from", day(71))

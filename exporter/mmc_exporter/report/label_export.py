@@ -32,10 +32,8 @@ def write_labels(
 def _rows(connection: Connection, config: Config, model: str, as_of: datetime | None) -> Iterator[tuple]:
     history = calibrations.load(connection, model, as_of)
     outputs = history[-1].settings.method.outputs if history else config.models[model].declared_outputs
-    reviewed = sorted(
-        (case.day, case.image_id, review.finding, truth, "review")
-        for case, review, truth in reviews.truths(connection, model, as_of)
-    )
+    truths = reviews.truths(connection, model, as_of)
+    reviewed = sorted((*case, finding, truth, "review") for (case, finding), truth in truths.items())
     for day, image_id, finding, label, origin in heapq.merge(_stored(connection, model, as_of), reviewed):
         yield model, day, image_id, finding, _in_words(label, outputs.get(finding)), origin
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any, NamedTuple
@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, select
 
+from mmc_exporter.domain.scope import Scope
 from mmc_exporter.review.records import Draw, Result, Review
 from mmc_exporter.store import trail
 from mmc_exporter.store.bulk import insert_many
 from mmc_exporter.store.encoding import from_json
+from mmc_exporter.store.revisions import Selection
 from mmc_exporter.store.schema import events, review_cases
 
 
@@ -82,13 +84,28 @@ def imports(connection: Connection, model: str, as_of: datetime | None = None) -
     return sorted(map(Import.of, last.values()), key=lambda found: found.event)
 
 
-def truths(connection: Connection, model: str, as_of: datetime | None = None) -> Iterator[tuple[Case, Review, float]]:
-    """Each case that was read and is not yet erased, with its truth."""
+def of_period(connection: Connection, period: Selection) -> list[Import]:
+    """The results of the reviews that cover any day of a period, those of the latest days first."""
+    first, last = period.first or date.min, period.last or date.max
+    found = [
+        one
+        for one in imports(connection, period.model, period.as_of)
+        if (review := one.result.review).first <= last
+        and review.last >= first
+        and period.scope in (None, Scope.named(review.point_of_care))
+    ]
+    return sorted(found, key=lambda one: (one.result.review.last, one.event), reverse=True)
+
+
+def truths(connection: Connection, model: str, as_of: datetime | None = None) -> dict[tuple[Case, str], float]:
+    """The latest truth of each case and finding that was read, unless the case has been erased."""
     listed = cases(connection, model)
-    for result in (found.result for found in imports(connection, model, as_of)):
-        for number, case in listed[result.review.name].items():
-            if (truth := result.truths[number - 1]) is not None:
-                yield case, result.review, truth
+    return {
+        (case, result.review.output.finding): truth
+        for result in (found.result for found in imports(connection, model, as_of))
+        for number, case in listed[result.review.name].items()
+        if (truth := result.truths[number - 1]) is not None
+    }
 
 
 def _details(record: Draw | Result) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from mmc_exporter.errors import ExporterError
 from mmc_exporter.explain.notices import Notice, alert_notice, worst_first
 from mmc_exporter.explain.verdict import stored_verdict
 from mmc_exporter.report.committee.chapter import Chapter, read_chapter
-from mmc_exporter.store import evaluations, models, scores, trail
+from mmc_exporter.store import evaluations, models, reviews, scores, trail
 from mmc_exporter.store.revisions import Selection
 
 
@@ -31,6 +31,7 @@ class Standing:
     model: str
     verdict: Verdict
     error: str | None  # of the last pass, in a report on the present
+    reviews: Sequence[reviews.Import]
     chapter: Chapter | None = None
     short: ShortReport | None = None  # in place of a chapter
 
@@ -41,12 +42,13 @@ def read_standing(connection: Connection, config: Config, period: Selection) -> 
     due = min(ended, period.last or date.max)
     verdict = stored_verdict(connection, config, model, period.last, as_of)
     error = None if period.last or as_of else models.load(connection, model).error
+    reviewed = reviews.of_period(connection, period)
     try:
         chapter = read_chapter(connection, config.models[model], period, due, failing=error is not None)
     except ExporterError as no_scores:
         short = _short_report(connection, config, period, due, str(no_scores))
-        return Standing(model=model, verdict=verdict, error=error, short=short)
-    return Standing(model=model, verdict=verdict, error=error, chapter=chapter)
+        return Standing(model=model, verdict=verdict, error=error, reviews=reviewed, short=short)
+    return Standing(model=model, verdict=verdict, error=error, reviews=reviewed, chapter=chapter)
 
 
 def _short_report(connection: Connection, config: Config, period: Selection, due: date, why: str) -> ShortReport:

@@ -1,6 +1,7 @@
 """The built-in pages. All are at `/`: the query chooses the model, the point of care and the day."""
 
 from collections import OrderedDict
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
@@ -21,6 +22,7 @@ from mmc_exporter.serve.pages.views import View, Wanted
 from mmc_exporter.serve.server import HttpRequest, HttpResponse
 from mmc_exporter.serve.snapshot import Snapshot
 from mmc_exporter.store import Store, StoreError, models, scores
+from mmc_exporter.store.reviews import Import
 from mmc_exporter.store.status import ModelStatus
 from mmc_exporter.store.trail import Head
 
@@ -43,6 +45,7 @@ class Panel:
     progress: Banner | None = None
     latest: date | None = None  # the latest scored day
     view: View | None = None
+    reviews_while_collecting: Sequence[Import] = ()
 
     @property
     def name(self) -> str:
@@ -138,12 +141,21 @@ class Pages:
 def _panel(model: ModelStatus, snapshot: Snapshot, config: Config, now: datetime) -> Panel:
     problems = list(health.problems(model, now, store_up=snapshot.store_up is not False))
     latest, state, progress = model.latest.day if model.latest else None, model.state, None
+    reviews: list[Import] = []
     if latest is None and snapshot.store_up is not False:
         if snapshot.store_up and snapshot.head.events:
             with Store(config.store).read() as connection:
                 latest, state = scores.last_day(connection, model.name), models.load(connection, model.name)
+                reviews = views.latest_reviews(connection, model.name, WHOLE_SITE, None)
         progress = None if model.state.error else health.progress(model, state, latest, now)
-    return Panel(model=model, verdict=snapshot.verdict(model, now), problems=problems, progress=progress, latest=latest)
+    return Panel(
+        model=model,
+        verdict=snapshot.verdict(model, now),
+        problems=problems,
+        progress=progress,
+        latest=latest,
+        reviews_while_collecting=reviews,
+    )
 
 
 def _page(status: int, template: str, refresh: int | None = None, **values: Any) -> HttpResponse:

@@ -18,11 +18,14 @@ from mmc_exporter.explain.notices import LEVELS, Notice, open_notices
 from mmc_exporter.explain.timeline import Timeline, carried_on, timelines
 from mmc_exporter.explain.verdict import stored_verdict
 from mmc_exporter.report.charts import Chart, drift_chart, group_charts
+from mmc_exporter.store import reviews
+from mmc_exporter.store.reviews import Import
 from mmc_exporter.store.revisions import Selection
 from mmc_exporter.store.status import DayStatus, require_day
 
 HISTORY_DAYS = 731
 POINT_OF_CARE_DAYS = 120
+MOST_REVIEWS = 6
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class View:
     points_of_care: Sequence[PointOfCare]  # the worst first
     accuracy: Accuracy
     rooms: Sequence[Explanation]  # the points of care whose trouble the whole site's figures do not show
+    reviews: Sequence[Import] = ()
     verdict: Verdict | None = None  # of that day alone
     timeline: Timeline | None = None  # its period and marks
     chart: Chart | None = None
@@ -92,6 +96,12 @@ def without_store(status: DayStatus, scope: Scope, model: ModelConfig) -> View:
     )
 
 
+def latest_reviews(connection: Connection, model: str, scope: Scope, day: date | None) -> list[Import]:
+    """Those whose days had begun by `day`. The whole site's page also has those of its points of care."""
+    period = Selection(model, last=day, scope=None if scope.is_whole_site else scope)
+    return reviews.of_period(connection, period)[:MOST_REVIEWS]
+
+
 def from_store(connection: Connection, config: Config, wanted: Wanted) -> View:
     model, day, latest = wanted.model, wanted.day, wanted.latest
     status = require_day(connection, model, day)
@@ -123,6 +133,7 @@ def from_store(connection: Connection, config: Config, wanted: Wanted) -> View:
         accuracy=accuracy_of(status, scope, config.models[model], connection),
         explanation=explain(connection, status, score),
         rooms=[explain(connection, status, status.scores[room.scope]) for room in view.rooms],
+        reviews=latest_reviews(connection, model, scope, day if day < latest else None),
         verdict=stored_verdict(connection, config, model, day),
         timeline=replace(timeline, scores=()),
         chart=drift_chart(timeline, outlook=True, link=link, cursor=day),
