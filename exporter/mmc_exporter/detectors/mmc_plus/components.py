@@ -25,6 +25,9 @@ NO_VALUE = "no value in the reference"
 MIN_REFERENCE_VALUES = 250
 CONSTANT_SHARE = 0.99
 OUTPUT_LIMITS = (-1, 2)  # an output is clipped to these once it is scaled, so that one wild answer moves nothing
+# A lone score beside classes puts all points on a few parallel lines, where transport takes a hundred times as long.
+# In steps they are few different points, which are quick to solve.
+STEPS_BESIDE_CLASSES = 50
 
 _TITLES = {
     MISSING_FIELDS: "Missing data",
@@ -136,6 +139,8 @@ def scaled_outputs(component: Component, images: Images) -> NDArray[np.float32]:
 
     A class without an order has a coordinate for each of its values, so that any two are 1 apart, as yes and no are.
     """
+    classes = sum(output.kind == "class" for output in component.declared.values())
+    beside_classes = classes > 0 and len(component.findings) == classes + 1
     coordinates = []
     for finding, answers in zip(component.findings, images.outputs(component.findings).T, strict=True):
         output = component.declared.get(finding)
@@ -144,7 +149,9 @@ def scaled_outputs(component: Component, images: Images) -> NDArray[np.float32]:
             coordinates += [corner * (answers == place) for place in range(len(output.values))]
         else:
             low, high = component.scales.get(finding, (0, 1))
-            coordinates.append((answers - low) / (high - low))
+            scaled = (answers - low) / (high - low)
+            in_steps = beside_classes and not (output and output.kind == "class")
+            coordinates.append(np.round(scaled * STEPS_BESIDE_CLASSES) / STEPS_BESIDE_CLASSES if in_steps else scaled)
     vectors = np.column_stack(coordinates) if coordinates else images.outputs(())
     return vectors if component.verbatim else np.clip(vectors, *OUTPUT_LIMITS)
 
