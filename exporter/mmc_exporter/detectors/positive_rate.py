@@ -95,7 +95,7 @@ class _UsualRates:
 
 @dataclass(frozen=True)
 class PositiveRate(Detector):
-    """Watches each flag, and each score with an operating point. docs/method.md has the arithmetic."""
+    """Watches each flag, and each score with an operating point. docs/without-labels.md has the arithmetic."""
 
     name = "positive_rate"
     alerts = (POSITIVE_RATE_CHANGED,)

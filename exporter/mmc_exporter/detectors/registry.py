@@ -19,6 +19,8 @@ _REGISTERED = (
     "unreadable:Unreadable",
     "gate.detector:SketchGate",
     "performance.detector:Performance",
+    "positive_rate:PositiveRate",
+    "result_times:ResultTimes",
     "dropped_rows:DroppedRows",
     "error_codes:ErrorCodes",
 )

@@ -118,6 +118,10 @@ def live_seconds(images: Images) -> Floats:
     return np.where(reprocessed, np.nan, images.result_seconds)
 
 
+def knows_usual_times(reference: Images) -> bool:
+    return bool(_learn({WHOLE_SITE: reference}, FEWEST_DAYS))
+
+
 def in_words(median: float, p90: float) -> str:
     return f"half within {duration(median)} and nine in ten within {duration(p90)}"
 

@@ -4,11 +4,11 @@ import re
 
 IMAGE_ID = "image_id"
 ACQUIRED_AT = "acquired_at"
-RESULT_AT = "result_at"
+RESULT_AT = "result_at"  # in a batch, it holds the seconds since `acquired_at`
 MODEL_VERSION = "model_version"
 EMBEDDING = "embedding"
 IMAGE_PATH = "image_path"
-FIXED_COLUMNS = (IMAGE_ID, ACQUIRED_AT, MODEL_VERSION, EMBEDDING, IMAGE_PATH)
+FIXED_COLUMNS = (IMAGE_ID, ACQUIRED_AT, RESULT_AT, MODEL_VERSION, EMBEDDING, IMAGE_PATH)
 
 REPORT_TEXT = "report_text"  # only the reread of labels fetches it, and no other batch ever holds it
 REPORT_LABELS = "report_labels"  # no source has this: it is what the labeller made of the text, by finding

@@ -19,13 +19,25 @@ from mmc_exporter.domain.columns import (
     POINT_OF_CARE,
     PREDICTION_PREFIX,
     REPORT_LABELS,
+    RESULT_AT,
 )
 from mmc_exporter.store import embeddings, models, points_of_care
 from mmc_exporter.store.bulk import among, in_batches, insert_many
 from mmc_exporter.store.labels import StoredLabels
 from mmc_exporter.store.schema import images
 
-_COLUMNS = images.c["id", "image_id", "acquired_at", "day", "content", "labels", "source_labels", "embedding", "digest"]
+_COLUMNS = images.c[
+    "id",
+    "image_id",
+    "acquired_at",
+    "day",
+    "content",
+    "labels",
+    "source_labels",
+    "result_seconds",
+    "embedding",
+    "digest",
+]
 
 
 @dataclass(frozen=True)
@@ -49,6 +61,7 @@ class StoredRow:
     content: str
     labels: str
     source_labels: str | None
+    result_seconds: float | None
     embedding: str | None  # its digest
     digest: str
     superseded_at: datetime | None = None
@@ -56,6 +69,12 @@ class StoredRow:
     @property
     def stored_labels(self) -> StoredLabels:
         return StoredLabels(self.labels, self.source_labels)
+
+    def first_result(self, acquired_at: datetime, seconds: float | None) -> float | None:
+        """The seconds to keep, now that the source gives these. A second run of the model does not undo its first."""
+        if acquired_at != self.acquired_at or self.result_seconds is None:
+            return seconds
+        return self.result_seconds if seconds is None else min(seconds, self.result_seconds)
 
     @cached_property
     def values(self) -> dict[str, Any]:
@@ -89,8 +108,12 @@ def is_stored_as(batch: Batch, rows: Sequence[StoredRow | None]) -> Iterator[boo
     """For each row of an enriched batch, whether the stored row at its position holds exactly the same."""
     labels = _labels_of(batch)
     read = zip(batch.acquired_at, batch.days, contents_of(batch), labels, batch.embedding_digests, strict=True)
-    for row, parts in zip(rows, read, strict=True):
-        yield row is not None and parts == (row.acquired_at, row.day, row.content, row.stored_labels, row.embedding)
+    for row, parts, seconds in zip(rows, read, batch.column(RESULT_AT), strict=True):
+        yield (
+            row is not None
+            and parts == (row.acquired_at, row.day, row.content, row.stored_labels, row.embedding)
+            and row.first_result(row.acquired_at, seconds) == row.result_seconds
+        )
 
 
 def current_rows(connection: Connection, model: str, first: date, last: date) -> dict[str, StoredRow]:
@@ -129,27 +152,31 @@ def save(connection: Connection, model: str, batch: Batch, known: Mapping[str, S
     rows: list[dict[str, Any]] = []
     vectors, superseded = {}, []
     relabelled, gained = 0, set()
-    for image_id, acquired_at, day, content, labels, embedding, vector in zip(
+    for image_id, acquired_at, day, content, labels, seconds, embedding, vector in zip(
         batch.image_ids,
         batch.acquired_at,
         batch.days,
         contents_of(batch),
         _labels_of(batch),
+        batch.column(RESULT_AT),
         batch.embedding_digests,
         batch.column(EMBEDDING),
         strict=True,
     ):
         digest = inputs_digest(image_id, acquired_at, day, content, embedding)
-        if old := known.get(image_id):
-            if (old.digest, old.stored_labels) == (digest, labels):
+        old = known.get(image_id)
+        result_seconds = old.first_result(acquired_at, seconds) if old else seconds
+        if old:
+            if (old.digest, old.stored_labels, old.result_seconds) == (digest, labels, result_seconds):
                 continue
-            relabelled += old.digest == digest
+            relabelled += (old.digest, old.result_seconds) == (digest, result_seconds)
             gained |= labels.gained_since(old.stored_labels)
             superseded.append(old)
         if embedding and vector is not None:
             vectors[embedding] = vector
         row = {"image_id": image_id, "acquired_at": acquired_at, "day": day, "content": content, **labels._asdict()}
-        rows.append(row | {"model": model, "embedding": embedding, "digest": digest, "recorded_at": now})
+        row |= {"result_seconds": result_seconds, "embedding": embedding}
+        rows.append(row | {"model": model, "digest": digest, "recorded_at": now})
     if rows:
         _supersede(connection, model, superseded, now)
         embeddings.save(connection, model, vectors)

@@ -3,15 +3,18 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from functools import partial
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from mmc_exporter.domain.ages import OLDEST_PLAUSIBLE_AGE, PATIENT_AGE
 from mmc_exporter.domain.batch import Batch
-from mmc_exporter.domain.columns import EMBEDDING, IMAGE_ID, IMAGE_PATH, MODEL_VERSION, REPORT_TEXT
+from mmc_exporter.domain.columns import EMBEDDING, IMAGE_ID, IMAGE_PATH, MODEL_VERSION, REPORT_TEXT, RESULT_AT
 from mmc_exporter.domain.embeddings import MAX_EMBEDDING_LENGTH, CutShortError, parse_embedding
 from mmc_exporter.domain.fields import Field
 from mmc_exporter.domain.outputs import Output
+from mmc_exporter.domain.result_times import BeforeImageError, seconds_to_result
 from mmc_exporter.domain.values import (
     MAX_MAGNITUDE,
     DecimalMark,
@@ -46,10 +49,10 @@ _ADVICE: dict[type[ValueError], str] = {
 class BatchBuilder:
     """Turns raw rows into typed batches. It parses a column at a time, and each distinct value once."""
 
-    def __init__(self, layout: Layout, marks: Mapping[str, DecimalMark]) -> None:
+    def __init__(self, layout: Layout, marks: Mapping[str, DecimalMark], zone: ZoneInfo) -> None:
         self.problems: Counter[str] = Counter()
         self.embedding_length: int | None = None
-        self.layout, self._marks = layout, marks
+        self.layout, self._marks, self._zone = layout, marks, zone
         self._rows = 0
         self._readable: Counter[str] = Counter()
         self._failures: defaultdict[str, Counter[type[ValueError]]] = defaultdict(Counter)  # by column
@@ -73,6 +76,8 @@ class BatchBuilder:
         columns = {field.name: self._field(field, raw[field.name]) for field in layout.fields}
         columns |= {output.column: self._answers(output, raw[output.column]) for output in layout.outputs}
         columns |= {output.label_column: self._labels(output, raw[output.label_column]) for output in layout.labelled}
+        if RESULT_AT in raw:
+            columns[RESULT_AT] = list(map(self._seconds_to_result, raw[RESULT_AT], times))
         if MODEL_VERSION in raw:
             columns[MODEL_VERSION] = self._parse(MODEL_VERSION, raw[MODEL_VERSION], parse_category)
         if EMBEDDING in raw:
@@ -92,7 +97,8 @@ class BatchBuilder:
             )
         for name, spelling in self.layout.used.items():
             bad, good = self.problems[f"unreadable_{name}"], self._readable[name]
-            if self._is_mostly_bad(bad, good):
+            # Only one warning needs the time of a result, which is no reason to stop watching the rest.
+            if name != RESULT_AT and self._is_mostly_bad(bad, good):
                 [(failure, _)] = self._failures[name].most_common(1)
                 raise ExporterError(
                     f"column {spelling}: {bad:,} of {bad + good:,} values cannot be read. "
@@ -165,6 +171,13 @@ class BatchBuilder:
         if uncertain := labels.count(_UNCERTAIN):
             self.problems[f"uncertain_{name}"] += uncertain
         return [None if label is _UNCERTAIN else label for label in labels]
+
+    def _seconds_to_result(self, raw: object, acquired_at: datetime) -> float | None:
+        try:
+            return seconds_to_result(raw, acquired_at, self._zone)
+        except ValueError as error:
+            self.problems[f"{'early' if isinstance(error, BeforeImageError) else 'unreadable'}_{RESULT_AT}"] += 1
+            return None
 
     def _embeddings(self, values: list[Any]) -> list[Any]:
         vectors = []

@@ -15,6 +15,7 @@ from mmc_exporter.domain.columns import (
     LABEL_PREFIX,
     PREDICTION_PREFIX,
     REPORT_TEXT,
+    RESULT_AT,
     name_key,
     normal_name,
 )
@@ -28,6 +29,7 @@ MAX_FINDINGS = 200
 _SIMILAR_NAMES = {
     IMAGE_ID: "id uid sopinstanceuid sopiuid studyinstanceuid studyiuid studyid accession accessionnumber imageindex",
     ACQUIRED_AT: "date time datetime timestamp studydate studydatetime acquisitiondate acquisitiondatetime examdate",
+    RESULT_AT: "resulttime resultdatetime resultedat answeredat processedat inferencetime aicompletedat",
     IMAGE_PATH: "path filepath filename",
     EMBEDDING: "features vector",
     REPORT_TEXT: "report radiologyreport reportbody",

@@ -38,7 +38,7 @@ def open_source(name: str, model: ModelConfig, zone: ZoneInfo) -> Iterator["Sour
             table = MirrorTable(model.source, model.watched_fields, zone)
     with closing(table):
         layout = table.layout.declaring(model.declared_outputs)
-        yield Source(name, table, BatchBuilder(layout, table.decimal_marks), zone)
+        yield Source(name, table, BatchBuilder(layout, table.decimal_marks, zone), zone)
 
 
 class Source:
@@ -77,7 +77,9 @@ class Source:
         labelled = self.layout.labelled if own else []
         columns = [output.label_column for output in labelled]
         table = self._table.narrowed([IMAGE_ID, ACQUIRED_AT, *columns, *([REPORT_TEXT] if reports else [])])
-        builder = BatchBuilder(replace(self.layout, fields=[], outputs=[], labelled=labelled), table.decimal_marks)
+        builder = BatchBuilder(
+            replace(self.layout, fields=[], outputs=[], labelled=labelled), table.decimal_marks, self._zone
+        )
         with _prefixing_errors(self._name):
             for start, end in reversed(list(_chunks(table.daily_counts(first, last), first, last))):
                 if batch := builder.build(table.rows(start, end)):

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import date
 
 from mmc_exporter.domain.batch import Batch
-from mmc_exporter.domain.columns import EMBEDDING, IMAGE_PATH, LABEL_PREFIX, PREDICTION_PREFIX
+from mmc_exporter.domain.columns import EMBEDDING, IMAGE_PATH, LABEL_PREFIX, PREDICTION_PREFIX, RESULT_AT
 from mmc_exporter.inputs.tables import Source
 from mmc_exporter.progress import progress
 from mmc_exporter.store.embeddings import digest_of
@@ -39,7 +40,19 @@ def without_duplicates(batch: Batch) -> Batch:
         rows_of.setdefault(image_id, []).append(row)
     rivals = [row for rows in rows_of.values() if len(rows) > 1 for row in rows]
     rank = dict(zip(rivals, _ranks(batch.take(rivals)), strict=True))
-    return batch.take(sorted(max(rows, key=lambda row: rank.get(row, ())) for rows in rows_of.values()))
+    kept = sorted(max(rows, key=lambda row: rank.get(row, ())) for rows in rows_of.values())
+    return _with_first_results(batch).take(kept)
+
+
+def _with_first_results(batch: Batch) -> Batch:
+    """Give each row the quickest result of its image, which has a second row if it was sent to the model again."""
+    if RESULT_AT not in batch.columns:
+        return batch
+    images, first = list(zip(batch.image_ids, batch.acquired_at, strict=True)), dict[tuple, float]()
+    for image, seconds in zip(images, batch.columns[RESULT_AT], strict=True):
+        if seconds is not None:
+            first[image] = min(seconds, first.get(image, seconds))
+    return replace(batch, columns={**batch.columns, RESULT_AT: tuple(map(first.get, images))})
 
 
 def _ranks(batch: Batch) -> Iterator[tuple]:

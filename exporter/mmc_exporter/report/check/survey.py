@@ -11,7 +11,7 @@ import numpy as np
 from mmc_exporter.config import ModelConfig
 from mmc_exporter.detectors.reference_advice import RECENT_DAYS, Intake
 from mmc_exporter.domain.batch import Batch
-from mmc_exporter.domain.columns import IMAGE_PATH, LABEL_PREFIX, POINT_OF_CARE, PREDICTION_PREFIX
+from mmc_exporter.domain.columns import IMAGE_PATH, LABEL_PREFIX, POINT_OF_CARE, PREDICTION_PREFIX, RESULT_AT
 from mmc_exporter.domain.days import DAY
 from mmc_exporter.domain.images import MIN_SHOWN_IMAGES
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
@@ -38,6 +38,7 @@ class Survey:
     volume: dict[Scope, Counter[date]] = field(default_factory=lambda: defaultdict(Counter))
     paths: list[str] = field(default_factory=list, repr=False)  # a few of the latest
     numbers: Numbers = field(default_factory=Numbers)
+    result_seconds: list[tuple[int, float]] = field(default_factory=list, repr=False)  # each with its day's ordinal
     days_read: set[date] = field(default_factory=set)
     _ids: set[str] = field(default_factory=set, repr=False)
 
@@ -71,6 +72,8 @@ class Survey:
         )
         self.results.update(compress(new.days, new.findings_by_row(PREDICTION_PREFIX)))
         self.labels.update(compress(new.days, new.findings_by_row(LABEL_PREFIX)))
+        times = zip(new.days, new.column(RESULT_AT), strict=True)
+        self.result_seconds += [(day.toordinal(), seconds) for day, seconds in times if seconds is not None]
         self.volume[WHOLE_SITE].update(new.days)
         for (name, day), images in Counter(zip(new.column(POINT_OF_CARE), new.days, strict=True)).items():
             if name:

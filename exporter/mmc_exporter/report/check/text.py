@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime
 
 from mmc_exporter.config import Config, ModelConfig
-from mmc_exporter.domain.columns import ACQUIRED_AT, IMAGE_ID, LABEL_PREFIX
+from mmc_exporter.domain.columns import ACQUIRED_AT, IMAGE_ID, LABEL_PREFIX, MODEL_VERSION, RESULT_AT
 from mmc_exporter.domain.days import last_ended_day
 from mmc_exporter.domain.scope import WHOLE_SITE
 from mmc_exporter.errors import ExporterError
@@ -13,6 +13,7 @@ from mmc_exporter.inputs.tables import Layout, open_source
 from mmc_exporter.pipeline.frozen_settings import raise_if_edited
 from mmc_exporter.report.check.numbers import number_lines
 from mmc_exporter.report.check.reports import report_lines
+from mmc_exporter.report.check.result_times import result_time_lines
 from mmc_exporter.report.check.survey import Survey, arrival, reference_problem, take_survey
 from mmc_exporter.store import Store, calibrations
 from mmc_exporter.store.calibrations import Calibration
@@ -39,6 +40,7 @@ def check_lines(config: Config, name: str) -> Iterator[str]:
     yield from number_lines(survey.numbers, model)
     yield from _lateness_lines(survey, model, now.astimezone(config.timezone).date())
     yield from about_reports
+    yield from result_time_lines(source.layout, survey, source.problems, model)
     yield from _file_lines(survey, model)
 
     history: list[Calibration] = []
@@ -50,7 +52,7 @@ def check_lines(config: Config, name: str) -> Iterator[str]:
         raise_if_edited(config, history)
         yield "\n  A calibration is frozen. Only `mmc-exporter calibrate` changes it."
         return
-    if survey.images and not any(n != "model_version" and not n.startswith(LABEL_PREFIX) for n in survey.values):
+    if survey.images and all(n in (MODEL_VERSION, RESULT_AT) or n.startswith(LABEL_PREFIX) for n in survey.values):
         raise ExporterError(f"models.{name}.source: no column has anything to watch. Add fields, outputs or images.")
     if problem := reference_problem(survey, model, WHOLE_SITE):
         period = model.reference

@@ -4,7 +4,18 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import chain
 
-from mmc_exporter.serve.metrics import alerts, answers, components, drift, harm, health, images, performance
+from mmc_exporter.serve.metrics import (
+    alerts,
+    answers,
+    components,
+    drift,
+    harm,
+    health,
+    images,
+    performance,
+    positive_rate,
+    result_times,
+)
 from mmc_exporter.serve.metrics.metric import Sample, render
 from mmc_exporter.serve.snapshot import Snapshot
 from mmc_exporter.store.status import DayStatus, ModelStatus
@@ -12,7 +23,7 @@ from mmc_exporter.store.status import DayStatus, ModelStatus
 
 def day_samples(status: DayStatus) -> Iterator[Sample]:
     """Every series that describes one day: the same in a scrape and in a backfill."""
-    for group in (drift, components, answers, images, performance, harm):
+    for group in (drift, components, answers, images, performance, harm, positive_rate, result_times):
         yield from group.samples(status)
 
 
