@@ -30,7 +30,7 @@ groups:
           max by (metric, model, scope, point_of_care, group, component, finding, measure, model_version, problem, alert, severity, subject) (
             label_replace(
               {
-                __name__=~"mmc_(alert_open|plus.*|drift_.*|outlook_high|window_.*|recent_images|scope_calibrated|results?_.*|component_(drifted|has_value|contribution)|model_version_.*|sketch_rejection(s_high|.*_ratio)|images_unreadable_(high|.*ratio)|performance(_band_lower)?|source_.*rows|last_success_timestamp_seconds|utc_offset_seconds)",
+                __name__=~"mmc_(alert_open|plus.*|drift_.*|outlook_high|window_.*|recent_images|scope_calibrated|results?_.*|positive_.*|component_(drifted|has_value|contribution)|model_version_.*|sketch_rejection(s_high|.*_ratio)|images_unreadable_(high|.*ratio)|performance(_band_lower)?|source_.*rows|last_success_timestamp_seconds|utc_offset_seconds)",
                 measure=~"auroc|"
               },
               "metric", "$1", "__name__", "mmc_(.*)"
@@ -263,6 +263,40 @@ groups:
           action: Tell the model's clinical owner, and check that the labels are still made the same way.
           dashboard: mmc-performance
           runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcperformancelow'
+
+      - alert: MMCPositiveRateChanged
+        expr: max without (metric, alert) (mmc:current{metric="alert_open", alert="MMCPositiveRateChanged"})
+        labels: *warning
+        annotations:
+          summary: '{{ $labels.model }}: the rate of {{ $labels.finding }} changed at {{ or $labels.point_of_care "the whole site" }}'
+          description: >-
+            {{ $of := printf "model=%q, point_of_care=%q, finding=%q" $labels.model $labels.point_of_care $labels.finding -}}
+            The model says yes far more or far less often than when it was known to work.
+            {{- range query (printf "mmc:current{metric='positive_ratio', %s} * 100" $of) }}
+            Lately it does for {{ printf "%.1f" .Value }}% of images.{{ end }}
+            {{- range query (printf "mmc:current{metric='positive_reference_ratio', %s} * 100" $of) }}
+            In the reference it did for {{ printf "%.1f" .Value }}%.{{ end }}
+          action: Ask whether the model, its threshold or the patients changed. If nobody knows, have some cases reviewed.
+          dashboard: mmc-performance
+          runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcpositiveratechanged'
+
+      - alert: MMCResultsSlow
+        expr: max without (metric, alert) (mmc:current{metric="alert_open", alert="MMCResultsSlow"})
+        labels: *warning
+        annotations:
+          summary: '{{ $labels.model }}: results are slow at {{ or $labels.point_of_care "the whole site" }}'
+          description: >-
+            {{ $of := printf "model=%q, point_of_care=%q" $labels.model $labels.point_of_care -}}
+            Many results take far longer than usual, so urgent cases may not be flagged in time.
+            {{- range query (printf "mmc:current{metric='result_time_median_seconds', %s}" $of) }}
+            Lately half come within {{ humanizeDuration .Value }}{{ end }}
+            {{- range query (printf "mmc:current{metric='result_time_p90_seconds', %s}" $of) }}, and nine in ten within {{ humanizeDuration .Value }}.{{ end }}
+            {{- range query (printf "mmc:current{metric='result_time_reference_median_seconds', %s}" $of) }}
+            Usually half come within {{ humanizeDuration .Value }}{{ end }}
+            {{- range query (printf "mmc:current{metric='result_time_reference_p90_seconds', %s}" $of) }}, and nine in ten within {{ humanizeDuration .Value }}.{{ end }}
+          action: Check the queue and the route between the PACS and the model. Tell the readers not to wait for it.
+          dashboard: mmc-performance
+          runbook_url: '{{ $externalURL }}/user/mmc-runbooks.html#mmcresultsslow'
 
       - alert: MMCReferenceStalled
         expr: max without (metric, alert) (mmc:current{metric="alert_open", alert="MMCReferenceStalled"})

@@ -240,6 +240,52 @@ tests:
               dashboard: mmc-overview
               runbook_url: /user/mmc-runbooks.html#mmcmodelversionchanged
 
+  - name: A finding is flagged far less often in one room
+    interval: 1m
+    input_series:
+      - {series: 'mmc_drift_active{model="cxr",scope="overall"}', values: 0x10}
+      - {series: 'mmc_alert_open{model="cxr",scope="point_of_care",point_of_care="ICU",alert="MMCPositiveRateChanged",severity="warning",finding="edema"}', values: _x10 1}
+      - {series: 'mmc_positive_ratio{model="cxr",scope="point_of_care",point_of_care="ICU",finding="edema"}', values: 0.104x10}
+      - {series: 'mmc_positive_ratio{model="cxr",scope="overall",finding="edema"}', values: 0.2x10}
+      - {series: 'mmc_positive_reference_ratio{model="cxr",scope="point_of_care",point_of_care="ICU",finding="edema"}', values: 0.31x10}
+    alert_rule_test:
+      - {alertname: MMCPositiveRateChanged, eval_time: 9m, exp_alerts: []}
+      - alertname: MMCPositiveRateChanged
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {model: cxr, scope: point_of_care, point_of_care: ICU, finding: edema, severity: warning, service: mmc-exporter}
+            exp_annotations:
+              summary: 'cxr: the rate of edema changed at ICU'
+              description: The model says yes far more or far less often than when it was known to work. Lately it does for 10.4% of images. In the reference it did for 31.0%.
+              action: Ask whether the model, its threshold or the patients changed. If nobody knows, have some cases reviewed.
+              dashboard: mmc-performance
+              runbook_url: /user/mmc-runbooks.html#mmcpositiveratechanged
+
+  - name: Results take hours in place of minutes
+    interval: 1m
+    input_series:
+      - {series: 'mmc_drift_active{model="cxr",scope="overall"}', values: 0x10}
+      - {series: 'mmc_alert_open{model="cxr",scope="overall",alert="MMCResultsSlow",severity="warning"}', values: _x10 1}
+      - {series: 'mmc_result_time_median_seconds{model="cxr",scope="overall"}', values: 10800x10}
+      - {series: 'mmc_result_time_p90_seconds{model="cxr",scope="overall"}', values: 12600x10}
+      - {series: 'mmc_result_time_reference_median_seconds{model="cxr",scope="overall"}', values: 240x10}
+      - {series: 'mmc_result_time_reference_p90_seconds{model="cxr",scope="overall"}', values: 390x10}
+    alert_rule_test:
+      - {alertname: MMCResultsSlow, eval_time: 9m, exp_alerts: []}
+      - alertname: MMCResultsSlow
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {model: cxr, scope: overall, severity: warning, service: mmc-exporter}
+            exp_annotations:
+              summary: 'cxr: results are slow at the whole site'
+              description: >-
+                Many results take far longer than usual, so urgent cases may not be flagged in time.
+                Lately half come within 3h 0m 0s, and nine in ten within 3h 30m 0s.
+                Usually half come within 4m 0s, and nine in ten within 6m 30s.
+              action: Check the queue and the route between the PACS and the model. Tell the readers not to wait for it.
+              dashboard: mmc-performance
+              runbook_url: /user/mmc-runbooks.html#mmcresultsslow
+
   - name: Rejections rise
     interval: 1m
     input_series:

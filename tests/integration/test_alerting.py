@@ -100,6 +100,7 @@ def test_the_rules_read_only_metrics_that_the_exporter_has():
                 yield from declared(value.values() if isinstance(value, dict) else value)
 
     groups = ("alerts", "answers", "components", "drift", "health", "images", "performance")
+    groups += ("harm", "positive_rate", "result_times")
     known = {name for group in groups for name in declared(vars(getattr(metrics, group)).values())}
     text = "\n".join(text for rule in RULES for text in (rule["expr"], *rule.get("annotations", {}).values()))
     recorded = re.compile(re.search(r'__name__=~"(.+)"', text)[1])
@@ -151,6 +152,9 @@ def test_a_hospital_wide_shift_is_one_page_and_hides_nothing_else(tmp_path):
         alert("MMCSourceDown"),
         alert("MMCPointOfCareDrift", "Room 1", model="ct"),
         alert("MMCComponentDrifted", "Room 2", model="ct", component="kvp"),
+        alert("MMCPerformanceDropped", "Room 1", model="ct", finding="bleed"),
+        alert("MMCPositiveRateChanged", "Room 2", model="ct", finding="bleed"),
+        alert("MMCResultsSlow", "", model="ct"),
     ]
     implied = [
         *(alert(name, room) for room in rooms for name in ("MMCPointOfCareDrift", "MMCOutlookHigh")),
@@ -158,17 +162,22 @@ def test_a_hospital_wide_shift_is_one_page_and_hides_nothing_else(tmp_path):
         alert("MMCPerformanceLow", "Room 1", finding="edema"),
         alert("MMCComponentHasNoValue", "", component="predictions", group="predictions"),
         alert("MMCScoresStale"),
+        alert("MMCResultsSlow", "Room 3"),
+        alert("MMCPositiveRateChanged", "", finding="edema"),
+        alert("MMCPositiveRateChanged", "Room 1", model="ct", finding="bleed"),
+        alert("MMCResultsSlow", "Room 1", model="ct"),
         alert("MMCPassesFailing"),
         alert("MMCComponentDrifted", "Room 1", model="ct", component="kvp"),
     ]
     with monitoring.webhook() as hook, monitoring.alertmanager(tmp_path, hook) as alertmanager:
         alertmanager.post(implied + told)
-        wait_for(lambda: len(hook.received) >= 7)
+        wait_for(lambda: len(hook.received) >= 8)
 
     sent = [one["labels"] for _, _, body in hook.received for one in body["alerts"]]
     assert sorted(sorted(labels.items()) for labels in sent) == sorted(sorted(one["labels"].items()) for one in told)
     pages = sorted((body["groupLabels"]["model"], body["groupLabels"]["topic"]) for body in hook.bodies("/page"))
-    assert pages == [("ct", "drift"), ("cxr", "answers"), ("cxr", "drift"), ("cxr", "monitor"), ("cxr", "performance")]
+    topics = {"ct": ("drift", "performance"), "cxr": ("answers", "drift", "monitor", "performance")}
+    assert pages == [(model, topic) for model, own in topics.items() for topic in own]
     assert {headers["Authorization"] for _, headers, _ in hook.received} == {f"Bearer {SECRETS['webhook_token']}"}
 
 
