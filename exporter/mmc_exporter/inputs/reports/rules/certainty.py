@@ -1,0 +1,133 @@
+"""Whether a sentence affirms, hedges or denies a finding that it mentions."""
+
+from mmc_exporter.inputs.reports.rules import cues
+from mmc_exporter.inputs.reports.rules.cues import AND, COLON, COMMA, END, OR, VERB, VERSUS
+
+# Of several mentions, the highest counts. The first two say nothing about today's images: "rule out pneumothorax" is
+# ASKED, and "no new hemorrhage" or "healed fracture" is SILENT.
+ASKED, SILENT, ABSENT, UNCERTAIN, PRESENT = range(5)
+
+_REACH = 60  # words. It keeps the work linear in a text without full stops
+_FORWARD = {cues.NO: ABSENT, cues.NO_OTHER: SILENT, cues.ASKED: ASKED}
+_BACKWARD = {cues.GONE: ABSENT, cues.UNSURE: UNCERTAIN, cues.QUOTED: SILENT}
+_ANSWERS = _FORWARD | _BACKWARD | {cues.MAYBE: UNCERTAIN}
+# Words that make an item a statement of its own: "no pneumothorax, small effusion" is no list of absent things.
+_AFFIRMS = frozenset(
+    """stable unchanged persistent persists persist remains remain again mild minimal improved improving which likely
+    probable probably consistent compatible""".split()
+)
+_DESCRIBES = _AFFIRMS | frozenset(
+    """small moderate large tiny trace severe marked extensive slight left right bilateral bibasilar basilar new a an
+    the increased increasing decreased decreasing worsening residual patchy some possible possibly questionable
+    mildly moderately markedly only just situ place tip""".split()
+)
+
+Marks = list[str | None]
+
+
+def certainty(words: list[str], marks: Marks, start: int, end: int) -> int:
+    """How the sentence stands to the mention in `words[start:end]`. `marks` is from `cues.mark`."""
+    after = _after(words, marks, start, end)
+    if after is not None and ":" in words[end : end + 4] and ":" in words[max(0, start - 4) : start]:
+        return after  # in "effusion: no pneumothorax: yes", what comes before is another field's answer
+    before = _before(words, marks, start, end)
+    if before is None or after is None:
+        return before if before is not None else PRESENT if after is None else after
+    return min(before, after)
+
+
+def _before(words: list[str], marks: Marks, start: int, end: int) -> int | None:
+    """What the cues to the left say. A denial outweighs a hedge, as in "no opacity suspicious for pneumonia"."""
+    found = None
+    nearest, in_list = True, False
+    for place in range(start - 1, max(-1, start - _REACH), -1):
+        kind = marks[place]
+        if kind is None:
+            continue
+        if kind in _FORWARD:
+            return _FORWARD[kind]
+        if kind is END or kind in _BACKWARD or (kind is VERB and in_list):
+            break
+        if kind is COMMA or kind is AND:
+            if _starts_statement(words, marks, place + 1, start):
+                break
+            in_list = True
+        elif kind is cues.MAYBE or kind is VERSUS:
+            found = UNCERTAIN
+        elif nearest and start - place < 6:
+            if kind is cues.OLD:
+                return SILENT
+            if kind is cues.THE:
+                break  # "no mass effect from the hematoma" takes the hematoma for granted
+        nearest = False
+    return found
+
+
+def _starts_statement(words: list[str], marks: Marks, first: int, mention: int) -> bool:
+    """Whether the words after a comma or "and" are a new statement, and not the next item of a list."""
+    describes, in_item = False, True
+    for place in range(first, min(len(words), first + _REACH)):
+        kind = marks[place]
+        if kind is OR:
+            return False
+        if kind is END or kind is cues.NO:
+            break
+        if kind is COMMA or kind is AND:
+            in_item = False
+        elif in_item:
+            if words[place] in _AFFIRMS or (kind is VERB and place < mention):
+                return True
+            describes = describes or words[place] in _DESCRIBES
+    return describes
+
+
+def _after(words: list[str], marks: Marks, start: int, end: int) -> int | None:
+    """What the cues to the right say, as in "has resolved", "cannot be excluded" or ": none"."""
+    joint, joint_at, has_verb = None, 0, False
+    for place in range(end, min(len(words), end + _REACH)):
+        kind = marks[place]
+        if kind is None or kind is cues.LINK or kind is cues.THE:
+            continue
+        if kind in _BACKWARD:
+            between = words[joint_at + 1 : place + 1] if joint else []
+            if kind is cues.QUOTED and words[place] != "should" and place > end + 1:
+                return None
+            return _BACKWARD[kind] if _shares_verb(joint, between) else None
+        if kind is VERSUS:
+            return None if joint or has_verb or place > end + 3 else UNCERTAIN
+        if kind is COLON:
+            return _answer(words, marks, place + 1) if not has_verb and place < end + 4 else None
+        if kind is VERB:
+            has_verb = has_verb or joint is None
+        elif kind is COMMA or kind is AND or kind is OR:
+            if has_verb and kind is not COMMA:
+                return None
+            if words[place] != ")":
+                joint, joint_at = kind, place
+            elif words[joint_at] == "(":
+                joint = None
+        else:
+            return None
+    return None
+
+
+def _shares_verb(joint: str | None, between: list[str]) -> bool:
+    """Whether a cue reaches back over a joint: it does in "edema and effusions have resolved" and "edema, now gone"."""
+    if joint is None or joint is OR:
+        return True
+    if joint is AND and not {"are", "have", "were"}.isdisjoint(between):
+        return True
+    return {"which", "has", "have", "is", "are", "now", "since", "been", "completely"}.issuperset(between[:-1])
+
+
+def _answer(words: list[str], marks: Marks, first: int) -> int:
+    """What a template's field says, as in "Pneumothorax: none"."""
+    if words[first : first + 1] == ["there"]:
+        first += 2
+    if first >= len(words) or words[first : first + 3] == ["n", "/", "a"]:
+        return ASKED
+    if words[first] in ("normal", "unremarkable", "clear", "patent", "0", "false", "n"):
+        return ABSENT
+    if words[first] == "not" and words[first + 1 : first + 2] in (["assessed"], ["evaluated"]):
+        return UNCERTAIN
+    return _ANSWERS.get(marks[first] or "", PRESENT)

@@ -1,0 +1,62 @@
+"""Breast density, as the BI-RADS category a to d that a report gives."""
+
+import re
+from collections.abc import Sequence
+
+from mmc_exporter.inputs.reports.rules.phrases import words_of
+
+_CODES = {code: place for codes in ("a b c d", "1 2 3 4", "i ii iii iv") for place, code in enumerate(codes.split())}
+_DESCRIPTION = re.compile(
+    r"\b(?:((?:entirely|predominantly|predominately|mostly|largely|completely) fat(?:ty)?|fatty (?:breasts?|replaced)"
+    r"|(?:breasts? (?:is|are)|(?:density|composition) (?::|is)) fatty)"
+    r"|(scattered (?:\w+ ){0,3}?fibro ?glandular|(?:density|composition) (?::|is) scattered)"
+    r"|(heterogen\w{3,6} (?:dense|density|fibroglandular)|(?:density|composition) (?::|is) heterogene?ous)"
+    r"|(extremely dense|extreme (?:density|fibroglandular)))\b"
+)
+_FILLER = r"(?: (?:[:,(]|is|of|acr|bi ?rads|category|cat|type|grade|class|pattern|score|assessment)){0,6}"
+_CODE = re.compile(
+    # A bare "BI-RADS 2" is the assessment, "density is a ..." is an article, and "density 3 cm" is a size.
+    rf"\b(?:(?:(?:^|(?<=breast )|(?<=rads )|(?<=acr )|(?<=tissue )|(?<=[,;(] )|(?<=mammographic )|(?<=parenchymal ))"
+    rf"(?:density|composition)){_FILLER}|density (?:category|type|grade)|acr(?: type)?(?: :)?"
+    rf"|(?:bi ?rads|acr|breasts? (?:is|are)){_FILLER}(?= [a-d]\b)|(?:category|type)(?= [a-d] (?:breast|density)))"
+    r" (?!a (?!breast|density|bi ?rads|almost)[a-z])([a-d1-4]|i{1,3}|iv)\b(?![.%]| (?:[cm]m|x|o clock|to \d))"
+)
+_NOT_TODAY = re.compile(r"\b(?:not|no longer|previously|prior|from|was|were) (?:\w+ ){0,2}$")
+_LEAFLET = frozenset(("women", "patients", "people", "if"))
+_KEY_WORDS = frozenset("density densities composition dense fatty fat fibroglandular glandular acr rads birads".split())
+_NAMES = ("fat", "scatter", "heterogen", "extreme")
+
+
+def read_density(sentences: list[list[str]]) -> int | None:
+    """The category from 0 to 3. If the breasts differ it is the denser one's, as BI-RADS asks."""
+    found: set[int] = set()
+    for words in sentences:
+        if _KEY_WORDS.isdisjoint(words) or not _LEAFLET.isdisjoint(words[:4]):
+            continue
+        text = " ".join(words)
+        here = {(match.lastindex or 0) - 1 for match in _DESCRIPTION.finditer(text) if _is_today(text, match)}
+        here |= {_CODES[match[1]] for match in _CODE.finditer(text) if _is_today(text, match)}
+        if len(here) < 3:  # three or more are a legend
+            found |= here
+    return max(found) if 0 < len(found) < 3 else None
+
+
+def _is_today(text: str, match: re.Match[str]) -> bool:
+    return not _NOT_TODAY.search(text[max(0, match.start() - 40) : match.start()])
+
+
+def density_places(values: Sequence[str]) -> list[int] | None:
+    """For each category from a to d, its place among an output's values. None if they are no scale of density."""
+    named = [words_of(value) for value in values]
+    if len(values) == 2:
+        dense = ["".join(words) in ("dense", "high", "cd", "c/d", "yes") for words in named]
+        return [dense.index(False)] * 2 + [dense.index(True)] * 2 if sum(dense) == 1 else None
+    if len(values) != 4:
+        return None
+    categories = [_category(words) for words in named]
+    return [categories.index(n) for n in range(4)] if set(categories) == {0, 1, 2, 3} else [0, 1, 2, 3]
+
+
+def _category(words: list[str]) -> int | None:
+    described = [n for n, start in enumerate(_NAMES) if any(word.startswith(start) for word in words)]
+    return next(iter(described or [_CODES[word] for word in words if word in _CODES]), None)

@@ -1,0 +1,150 @@
+"""How reports word each finding that is present or absent. `phrases.spell_out` explains the notation."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wording:
+    """One way to word a finding.
+
+    A phrase always names the finding. A sign, such as "fracture", names it at one of its `places` and not `elsewhere`.
+    A sign with no place at all counts unless it `needs_place`. Nothing counts within a phrase to `ignore`.
+    """
+
+    finding: str
+    phrases: str = ""
+    signs: str = ""
+    places: str = ""
+    elsewhere: str = ""
+    needs_place: bool = False
+    ignore: str = ""
+
+
+_LIMBS = "arm|arms|leg|legs|extremity|extremities|ankle|knee|hip|shoulder|elbow|wrist|joint|glenohumeral"
+_SOFT_TISSUE = "soft tissue|tissues; subcutaneous; chest|abdominal|body wall"
+_BRAIN = "brain|cerebral|intracranial|cerebellar|vasogenic|cytotoxic"
+_HEART = "heart|cardiac|cardiopericardial|cardiomediastinal; cardiothoracic ratio"
+
+WORDINGS = (
+    Wording(
+        finding="atelectasis",
+        phrases="atelectasis|atelectases|atelectatic|atelectasia|microatelectasis",
+        signs="collapse|collapsed",
+        places="lung|lungs|lobe|lobes|lobar|lingula|lingular|segmental|subsegmental|basal|rul|rml|rll|lul|lll",
+        elsewhere="vertebra|vertebral|body|endplate|stomach|bowel|trachea|tracheal",
+        needs_place=True,
+    ),
+    Wording(
+        finding="cardiomegaly",
+        phrases="""cardiomegaly; large|big|prominent heart; borderline heart size;
+            heart [size] [is] [mildly|slightly|moderately|markedly|very] large|increased;
+            increased heart|cardiac size; increased cardiothoracic ratio""",
+        signs="enlarged|enlargement",
+        places=_HEART,
+        elsewhere="""aorta|aortic|hilum|hila|hilar|mediastinum|mediastinal|artery|arteries|arterial|vessels|vascular;
+            vasculature|thyroid|node|nodes|nodule|mass|atrium|atrial|liver|spleen|effusion|pneumothorax|hernia""",
+        needs_place=True,
+    ),
+    Wording(
+        finding="edema",
+        signs="edema|edematous",
+        places="pulmonary|lung|lungs|interstitial|alveolar|perihilar",
+        elsewhere=f"{_SOFT_TISSUE}; {_LIMBS}; {_BRAIN}; marrow|laryngeal|bowel|scalp|prevertebral|cord|breast|skin",
+    ),
+    Wording(
+        finding="lung_opacity",
+        phrases="""consolidation|consolidations|consolidative|consolidated|infiltrate|infiltrates|infiltration;
+            airspace|air_space|alveolar disease|process; ground glass; groundglass""",
+        signs="opacity|opacities|opacification|opacifications|opacified",
+        places="lung|lungs|lobe|pulmonary|airspace",
+        elsewhere="sinus|sinuses|mastoid|mastoids|contrast|artery|arteries|arterial|bolus",
+        ignore="fatty|marrow infiltration",
+    ),
+    Wording(
+        finding="pleural_effusion",
+        phrases="""pleural fluid; hydrothorax|hydropneumothorax;
+            fluid in|within [the] [left|right] [minor|major] pleural|fissure|fissures""",
+        signs="effusion|effusions",
+        places="pleural|pleura|parapneumonic|subpulmonic",
+        elsewhere=f"pericardial|pericardium|mastoid|subdural|suprapatellar; {_LIMBS}",
+    ),
+    Wording(
+        finding="pleural_other",
+        phrases="fibrothorax; apical|biapical [pleural] cap|caps|capping",
+        signs="thickening|thickened",
+        places="pleura|pleural|pleuroparenchymal|fissure|fissures|fissural|apical|biapical",
+        elsewhere="""bronchial|peribronchial|peribronchovascular|interstitial|septal|wall|paratracheal|mucosal|skin;
+            pericardial|cortical; soft tissue""",
+        needs_place=True,
+    ),
+    Wording(
+        finding="pneumonia",phrases="pneumonia|pneumonias|bronchopneumonia|pneumonic|pna"),
+    Wording(
+        finding="pneumothorax",
+        phrases="""pneumothorax|pneumothoraces|pneumothoraxes|pneumothoraxs|ptx; pleural air|gas;
+            hydropneumothorax|hemopneumothorax|hydropneumothoraces|pneumohemothorax; air in the pleural""",
+    ),
+    Wording(
+        finding="support_devices",
+        phrases="""catheter|catheters|cath|tube|tubes|tubing|picc|piccs|port|portacath|mediport|drain|drains|cannula;
+            pacemaker|pacer|defibrillator|icd|aicd|stent|stents|stimulator|neurostimulator|generator|device|devices;
+            ett|ngt|ogt|cvc|cvl|lvad|iabp|impella|tracheostomy|dobhoff|dobbhoff|hickman|permcath; swan ganz;
+            central|venous|jugular|ij|subclavian|arterial|dialysis|support|umbilical line|lines; loop recorder;
+            pacing|epicardial wire|wires|lead|leads; balloon pump; support apparatus; vp|ventriculoperitoneal shunt;
+            tip [is] in|at|overlying|overlies|projecting_over|projects_over [the] [upper|mid|lower|low|distal]
+            svc|superior_vena_cava|cavoatrial|right_atrium""",
+        ignore="icd 9|10|code; nasal cannula; oxygen tubing; tube|catheter|drain tract|track|site",
+    ),
+    Wording(
+        finding="intracranial_hemorrhage",
+        phrases="ich|sah|sdh|edh|ivh|iph; hemorrhagic contusion|contusions|transformation|conversion",
+        signs="""hemorrhage|hemorrhages|hemorrhagic|hematoma|hematomas|hematomata|bleed|bleeds|bleeding|blood""",
+        places=f"""{_BRAIN}; subdural|epidural|extradural|subarachnoid|intraparenchymal|parenchymal|intracerebral|lobe;
+            intraventricular|ventricle|ventricles|thalamic|thalamus|pontine|pons|brainstem|cerebellum|sulci|sulcal;
+            falx|parafalcine|tentorium|tentorial|cistern|cisterns|extraaxial|intraaxial; extra|intra axial; ganglia""",
+        elsewhere=f"""{_SOFT_TISSUE}; {_LIMBS}; scalp|subgaleal|galeal|extracranial|forehead|facial|face|cheek|eyelid;
+            periorbital|orbital|orbit|preseptal|retrobulbar|intraorbital|supraorbital|vitreous|globe|retinal|nasal;
+            sinus|sinuses|mastoid|neck|prevertebral|paraspinal|spinal|intramuscular|intramural|superficial;
+            pulmonary|alveolar|lung|mediastinal|retroperitoneal|pelvic|adrenal|renal|splenic|gastrointestinal|gi""",
+        ignore="""blood vessel|vessels|flow|pressure|pool|supply|volume|brain|thinner|thinners; non hemorrhagic;
+            prior|previous hemorrhage; spinal|cervical|thoracic|lumbar epidural|subdural hematoma|hemorrhage""",
+    ),
+    Wording(
+        finding="pulmonary_embolism",
+        phrases="""pe|pes; pulmonary thromboembolic disease""",
+        signs="embolism|embolisms|embolus|emboli|thromboembolism|thromboemboli|thromboembolus",
+        places="pulmonary|saddle|segmental|subsegmental|lobar",
+        elsewhere=f"{_BRAIN}; septic|fat|air|cement|mca|renal|splenic|mesenteric",
+        ignore="septic|fat|air|cement pulmonary emboli|embolism|embolus",
+    ),
+    Wording(
+        finding="pulmonary_embolism",
+        signs="filling defect|defects; thrombus|thrombi|clot|clots",
+        places="pulmonary artery|arteries|arterial|trunk; segmental|subsegmental|lobar|interlobar|saddle",
+        elsewhere="vein|veins|venous|atrium|atrial|appendage|ventricle|ventricular|aorta|aortic|svc|ivc|bronchus|bronchi",
+        needs_place=True,
+    ),
+    Wording(
+        finding="large_vessel_occlusion",
+        phrases="lvo|elvo",
+        signs="occlusion|occlusions|occluded|occlusive|cutoff|thrombus|thrombosis|thrombosed|clot; cut off",
+        places="""large|major vessel|vessels|artery|arterial|branch; mca|ica|aca|pca|m1|m2|a1|p1|v4|basilar;
+            middle|anterior|posterior cerebral; internal|terminal carotid; carotid terminus|t; intracranial; willis""",
+        elsewhere="""m3|m4|a3|p3|sinus|sinuses|vein|veins|venous|jugular|subclavian|pulmonary|coronary|eca|pica|v1|v2;
+            external carotid; small vessel; cervical|extracranial [left|right] ica|internal_carotid|vertebral""",
+        needs_place=True,
+        ignore="non|near|nearly|sub occlusive|occlusion|occluded [thrombus|clot]; nonocclusive thrombus|clot",
+    ),
+    Wording(
+        finding="cervical_spine_fracture",
+        phrases="jefferson|hangman|hangmans|hangman_s|clay_shoveler_s fracture",
+        signs="fracture|fractures|fractured|fx",
+        places="cervical|cspine|c1|c2|c3|c4|c5|c6|c7|dens|odontoid|atlas; c spine|1|2|3|4|5|6|7; of the axis",
+        elsewhere="""rib|ribs|clavicle|clavicular|scapula|scapular|sternum|sternal|manubrium|skull|calvarial|calvarium;
+            mandible|mandibular|maxillary|facial|nasal|orbital|temporal|occipital|hyoid|thyroid|humerus|humeral|femur;
+            thoracic|lumbar|sacral|t1|t2|t3|t4|t5|t6|t7|t8|t9|t10|t11|t12|l1|l2|l3|l4|l5|screw|rod|hardware|wire;
+            cervical rib""",
+        needs_place=True,
+        ignore="chronic fracture|fractures",
+    ),
+)

@@ -1,0 +1,123 @@
+"""Where a sentence mentions a finding: by a phrase, or by a sign at the right place."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from mmc_exporter.inputs.reports.rules import cues
+from mmc_exporter.inputs.reports.rules.certainty import Marks, certainty
+from mmc_exporter.inputs.reports.rules.findings import Wording
+from mmc_exporter.inputs.reports.rules.phrases import Phrases, spell_out
+
+_PHRASE, _SIGN, _IGNORE, _PLACE, _ELSEWHERE = range(5)
+_REACH = 16  # the most words between a sign and its place
+_JOINTS = frozenset(("and", "or", ",", "/", "to"))
+_FILLERS = frozenset("the left right both bilateral small trace size silhouette first second upper lower".split())
+_PREPOSITIONS = frozenset("at of in within with through involving along over overlying without".split())
+
+
+class Mentions:
+    """Finds the mentions of a model's findings. Each finding is read as if the others were not there."""
+
+    def __init__(self) -> None:
+        self._names = Phrases[tuple[int, int]]()  # a role and the number of a wording
+        self._wordings: list[tuple[str, bool, Phrases[int]]] = []
+        self._key_words: set[str] = set()
+
+    def add(self, finding: str, wording: Wording, phrases: Iterable[list[str]], ignore: Iterable[list[str]]) -> None:
+        """Look for a built-in wording, with a site's own phrases, and report it under the model's name `finding`."""
+        number, places = len(self._wordings), Phrases[int]()
+        self._wordings.append((finding, wording.needs_place, places))
+        for role, found in (
+            (_PHRASE, [*spell_out(wording.phrases), *phrases]),
+            (_SIGN, list(spell_out(wording.signs))),
+            (_IGNORE, [*spell_out(wording.ignore), *ignore]),
+        ):
+            for words in found:
+                self._names.meanings(words).append((role, number))
+                if role != _IGNORE:
+                    self._key_words.add(max(words, key=len))
+        for role, patterns in ((_ELSEWHERE, wording.elsewhere), (_PLACE, wording.places), (_SIGN, wording.signs)):
+            for words in spell_out(patterns):
+                places.meanings(words).append(role)
+
+    def read(self, sentences: list[list[str]]) -> dict[str, int]:
+        """For each finding that the sentences mention, the highest certainty of its mentions."""
+        highest: dict[str, int] = {}
+        for words in sentences:
+            if self._key_words.isdisjoint(words):
+                continue
+            marks = None
+            for role, number, start, end in self._named(words):
+                finding, needs_place, places = self._wordings[number]
+                marks = marks or cues.mark(words)
+                found = certainty(words, marks, start, end)
+                if found <= highest.get(finding, -1):
+                    continue
+                if role == _SIGN:
+                    in_place = _is_in_place(places, words, marks, start, end)
+                    if in_place is False or (in_place is None and needs_place):
+                        continue
+                highest[finding] = found
+        return highest
+
+    def _named(self, words: list[str]) -> list[tuple[int, int, int, int]]:
+        """The role, wording, start and end of each phrase and sign that touches no phrase to ignore."""
+        named = [(*meaning, start, end) for start, end, meanings in self._names.find(words) for meaning in meanings]
+        ignored = defaultdict(set)
+        for role, number, start, end in named:
+            if role == _IGNORE:
+                ignored[number].update(range(start, end))
+        return [name for name in named if name[3] - 1 not in ignored[name[1]]] if ignored else named
+
+
+def _is_in_place(places: Phrases[int], words: list[str], marks: Marks, start: int, end: int) -> bool | None:
+    """Whether the sign in `words[start:end]` is at one of its finding's places. None if the sentence names no place.
+
+    In order, a sign belongs to the place just before it ("rib fracture"), just after it ("fracture of C2"), further
+    before it ("the heart is enlarged"), or further after it ("fracture and subluxation of C5").
+    """
+    first = max(0, start - _REACH)
+    roles: dict[int, int] = {}
+    latest = taken = 0
+    for begins, ends, meanings in places.find(words[first : end + _REACH]):
+        if begins >= taken or begins == latest:
+            roles.update(dict.fromkeys(range(first + begins, first + ends), meanings[0]))
+            latest, taken = begins, ends
+    if len(roles) <= end - start:
+        return None
+    left, left_is_near = _nearest(roles, words, marks, range(start - 1, first - 1, -1))
+    if left_is_near:
+        return left
+    right, right_is_near = _nearest(roles, words, marks, range(end, min(len(words), end + _REACH)))
+    return right if right_is_near or left is None else left
+
+
+def _nearest(roles: dict[int, int], words: list[str], marks: Marks, path: range) -> tuple[bool | None, bool]:
+    """Whether the first place along the path is a right one, and whether it is in the sign's own phrase."""
+    near, leftward = True, path.step < 0
+    for place in path:
+        role, kind = roles.get(place), marks[place]
+        if role in (_PLACE, _ELSEWHERE):
+            return role == _PLACE or _is_listed(roles, words, range(place, path.stop, path.step)), near
+        if kind is cues.END or (not near and words[place] == "normal"):
+            break
+        if not leftward and kind in (cues.NO, cues.NO_OTHER, cues.COMMA) and words[place - 1] not in _FILLERS:
+            break
+        if role == _SIGN or words[place] in _JOINTS or (leftward and (kind or words[place] in _PREPOSITIONS)):
+            near = False
+    return None, False
+
+
+def _is_listed(roles: dict[int, int], words: list[str], path: range) -> bool:
+    """Whether a right place is listed with the wrong one that starts the path: "pleural and pericardial effusions"."""
+    joined = False
+    for place in path:
+        if roles.get(place) == _PLACE:
+            if path.step > 0:  # but not "fracture of a rib and C5 spondylosis"
+                return joined and "spondylosis" not in words[place : place + 3]
+            return joined and _PREPOSITIONS.isdisjoint(words[max(0, place - 2) : place])
+        if words[place] in _JOINTS:
+            joined = True
+        elif roles.get(place) != _ELSEWHERE and words[place] not in _FILLERS:
+            break
+    return False

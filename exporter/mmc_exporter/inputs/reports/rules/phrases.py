@@ -1,0 +1,80 @@
+"""Text as sentences of words, and the search for phrases in them.
+
+Reports and phrases go through the same `sentences`, so case, spacing, hyphens and British spelling never matter.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import product
+from typing import Any, Generic, TypeVar
+
+from mmc_exporter.domain.findings import american
+
+T = TypeVar("T")
+
+_ABBREVIATION = re.compile(
+    r"\.(?:(?<=\b[vd][sr]\.)|(?<=\be\.)g\.|(?<=\bi\.)e\.|(?<=\bapprox\.)|(?<=\b(?:yrs|mos)\.)(?= ?\d)"
+    r"|(?<=\b(?:yr|mo)\.)(?= ?\d))"
+)
+_FULL_STOP = re.compile(r"\.(?:(?!\d)|(?<!\d\.))")
+_QUESTION_AND_ANSWER = re.compile(r"\?\s{0,9}(?=(?:yes|no|none|absent|present|negative|positive)\b(?! [a-z]))")
+_QUESTION_ENDS = re.compile(r"\?(?<=\w\?)")
+_ITEM_NUMBER = re.compile(r"\)(?:(?<=[ (]\d\))|(?<=[ (]\d\d\)))")
+_RANGE = re.compile(r"-(?<=\d-) ?(?=\d)")
+_DASH = re.compile(r"-(?:-|(?<= -)|(?= ))")
+_SPACES = str.maketrans(dict.fromkeys("-_*#\"[]{}<>+^\\`\t\0", " ") | {"'": " ", "!": "\n", "=": ":", "|": ";"})
+
+
+def sentences(text: str) -> list[str]:
+    """The sentences of lower-case text, with a space around each word and sign. A line break ends a sentence."""
+    text = _FULL_STOP.sub("\n", _ABBREVIATION.sub(" ", american(text)))
+    if "?" in text:
+        text = _QUESTION_ENDS.sub("?\n", _QUESTION_AND_ANSWER.sub(":", text))
+    if ")" in text:
+        text = _ITEM_NUMBER.sub("\n", text.replace("(-)", " negative ").replace("(s)", "s"))
+    if "-" in text:
+        text = _DASH.sub(",", _RANGE.sub(" to ", text))
+    text = text.replace("n't", " not").replace("&", " and ").translate(_SPACES)
+    for sign in ",:;/?()":
+        text = text.replace(sign, f" {sign} ")
+    return text.split("\n")
+
+
+def words_of(text: str) -> list[str]:
+    return " ".join(sentences(text.lower())).split()
+
+
+def spell_out(patterns: str) -> Iterator[list[str]]:
+    """The words of each phrase in a list that is written as `no [interval] change|changes; stable`."""
+    for pattern in patterns.split(";"):
+        choices = [[*part[1:-1].split("|"), ""] if part[0] == "[" else part.split("|") for part in pattern.split()]
+        for parts in product(*choices):
+            if words := " ".join(parts).replace("_", " ").split():
+                yield words
+
+
+class Phrases(Generic[T]):
+    """Phrases, each with a meaning. They are held as a tree of words, so a search takes linear time."""
+
+    def __init__(self) -> None:
+        self.first_words: dict[str, Any] = {}
+
+    def meanings(self, words: list[str]) -> list[T]:
+        """The list of this phrase's meanings, to add to."""
+        node = self.first_words
+        for word in words:
+            node = node.setdefault(word, {})
+        return node.setdefault("", [])
+
+    def find(self, words: list[str]) -> list[tuple[int, int, list[T]]]:
+        """The start, end and meanings of every phrase in the words: from left to right, and the shortest first."""
+        found, first_words, length = [], self.first_words, len(words)
+        for start, word in enumerate(words):
+            if word in first_words:
+                node, end = first_words[word], start + 1
+                while node:
+                    if "" in node:
+                        found.append((start, end, node[""]))
+                    node = node.get(words[end]) if end < length else None
+                    end += 1
+        return found

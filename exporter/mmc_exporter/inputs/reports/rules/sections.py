@@ -1,0 +1,126 @@
+"""Which sentences of a report say what the radiologist saw, and which belong to an addendum."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from mmc_exporter.inputs.reports.rules.phrases import spell_out
+
+PARAGRAPH = "\x01"
+_FINDINGS, _IMPRESSION, _ORGAN, _HISTORY, _DETAILS, _ADDENDUM, _ORIGINAL = range(7)
+_NAMES = {
+    _FINDINGS: "findings|finding|observations; findings and|/ impression|conclusion",
+    _IMPRESSION: """[final] impression|impressions|conclusion|conclusions|opinion|summary|interpretation|report;
+        result|results|comment|comments|assessment|description; wet read;
+        critical|other|additional|incidental|following|these|key findings|finding""",
+    _ORGAN: """lungs|lung|pleura|heart|mediastinum|bones|brain|devices|lines|tubes; lines and|/ tubes;
+        [breast|tissue] density|composition; [estimated] bone|skeletal age""",
+    _HISTORY: """[clinical] indication|indications|history|hx|question;
+        [past] medical|surgical|patient|relevant|additional history; pmh|symptoms; history of present illness;
+        clinical [information|info|details|data|statement|context|notes|concern|diagnosis];
+        reason [for] [the|this] [exam|examination|study|request|referral]; [underlying] medical condition;
+        signs and|/ symptoms; admitting|referring|order|ordering diagnosis; chief complaint;
+        indication|indications for [the] exam|examination|study""",
+    _DETAILS: """comparison|comparisons|prior|priors [study|studies|exam|exams|film|films];
+        technique|protocol|contrast|procedure|exam|examination|study|views|dose; radiation dose;
+        recommendation|recommendations; [electronically] signed|dictated by""",
+    _ADDENDUM: "addendum|addenda|amendment|correction; addended|amended|corrected report",
+    _ORIGINAL: "original [final] report; end [of] addendum; addendum ends|end",
+}
+HEADINGS = {" ".join(words): kind for kind, names in _NAMES.items() for words in spell_out(names)}
+_FIRST_WORDS = frozenset(name.split()[0] for name in HEADINGS)
+# These are headings before a colon even when no full stop or line break comes first.
+_ANYWHERE = frozenset(
+    "findings impression conclusion indication indications history comparison technique addendum".split()
+)
+_OPEN_WITHOUT_COLON = ("findings", "impression", "conclusion", "addendum")
+
+
+@dataclass
+class _Section:
+    kind: int | None
+    sentences: list[list[str]] = field(default_factory=list)
+
+
+def statements(sentences: list[str]) -> list[list[list[str]]]:
+    """The sentences that count, as words: first those of the report itself, and then those of each addendum."""
+    sections = _sections(sentences)
+    last_findings = max((n for n, section in enumerate(sections) if section.kind == _FINDINGS), default=-1)
+    has_result = last_findings >= 0 or any(section.kind == _IMPRESSION for section in sections)
+    parts: list[list[list[str]]] = [[]]
+    part = parts[0]
+    for number, section in enumerate(sections):
+        own = section.sentences
+        if section.kind == _ADDENDUM:
+            parts.append(part := [])
+        elif section.kind == _ORIGINAL or (part and not parts[0] and section.kind != _ORGAN):
+            part = parts[0]  # an addendum at the top ends where the report begins
+        if section.kind in (None, _HISTORY, _DETAILS) and number < last_findings:
+            continue
+        if section.kind in (_HISTORY, _DETAILS):
+            own = _unheaded_findings(own, may_run_on=section.kind == _HISTORY and has_result)
+        part += [words for words in own if words[0] != PARAGRAPH]
+    return parts
+
+
+def _unheaded_findings(sentences: list[list[str]], *, may_run_on: bool) -> list[list[str]]:
+    """The findings that follow a section such as the history without a heading of their own.
+
+    They start at a blank line or a `Name: value` line. Otherwise the section ends with its first sentence, unless it
+    may run on to the next heading.
+    """
+    first = next((n for n, words in enumerate(sentences) if words[0] != PARAGRAPH), len(sentences))
+    rest = sentences[first + 1 :]
+    if not may_run_on and [PARAGRAPH] not in rest[:-1]:
+        return rest
+    return rest[next((n for n, words in enumerate(rest) if words[0] == PARAGRAPH or ":" in words), len(rest)) :]
+
+
+def _sections(sentences: list[str]) -> list[_Section]:
+    sections = [_Section(None)]
+    for sentence in sentences:
+        words = sentence.split()
+        if not words:
+            continue
+        start = 0
+        if words[0] in _FIRST_WORDS or ":" in sentence:
+            for first, end, kind in _headings(words):
+                if first > start:
+                    sections[-1].sentences.append(words[start:first])
+                sections.append(_Section(kind))
+                start = first if kind == _ORGAN else end
+        if start < len(words):
+            sections[-1].sentences.append(words[start:] if start else words)
+    return sections
+
+
+def _headings(words: list[str]) -> Iterator[tuple[int, int, int]]:
+    """The start, end and kind of each heading in a sentence."""
+    start = 0
+    for colon in [n for n, word in enumerate(words) if word == ":"]:
+        for first in range(max(start, colon - 4), colon):
+            kind = HEADINGS.get(" ".join(words[first:colon]))
+            if kind is not None and (first == start or words[colon - 1] in _ANYWHERE):
+                yield first, colon + 1, kind
+                start = colon + 1
+                break
+        else:
+            if not start and (opening := _heading_without_colon(words)):
+                yield opening
+                start = opening[1]
+    if not start and (opening := _heading_without_colon(words)):
+        yield opening
+
+
+def _heading_without_colon(words: list[str]) -> tuple[int, int, int] | None:
+    """A heading that starts a sentence, as in `History - cough` or `ADDENDUM by Dr Lee`."""
+    for end in range(min(3, len(words)), 0, -1):
+        kind = HEADINGS.get(" ".join(words[:end]))
+        following = words[end] if end < len(words) else ","
+        if kind == _ORIGINAL or (kind == _ADDENDUM and words[0] in _OPEN_WITHOUT_COLON):
+            return 0, end, kind
+        if kind == _HISTORY and words[0] in ("indication", "clinical", "history") and following == ",":
+            return 0, end, kind
+        if kind is not None and end == 1 and words[0] in _OPEN_WITHOUT_COLON:
+            # "Findings suggest edema" is no heading, but it is no part of the history either.
+            return (0, end, kind) if following == "," else (0, 1, _ORGAN)
+    return None
