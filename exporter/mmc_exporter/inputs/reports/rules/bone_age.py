@@ -6,9 +6,15 @@ _MONTHS_IN = {"month": 1.0, "mo": 1.0, "m": 1.0, "year": 12.0, "yr": 12.0, "y": 
 _MONTHS_IN |= {"day": 12 / 365.25}
 _OLDEST = 25 * 12
 _SPELLED = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
-    seventeen eighteen nineteen twenty""".split()
-_DIGITS = {word: str(number) for number, word in enumerate(_SPELLED)}
-_KEY_WORDS = frozenset(("bone", "skeletal", "greulich", "standard", "boneage"))
+    seventeen eighteen nineteen twenty"""
+_DIGITS = {word: str(number) for number, word in enumerate(_SPELLED.split())}
+_KEY_WORDS = frozenset(("bone", "skeletal", "greulich", "standard", "boneage", "ba"))
+
+_REWRITES = (
+    (re.compile(r"(?<=\d) (?:and a half|1 / 2|, 5(?= y))"), ".5"),
+    (re.compile(r"years and a half"), "years 6 months"),
+    (re.compile(r"(?:\( (?:in )?|in )(months|years)(?: \))? : ([\d.]{1,6})(?![\d.]| [ym])"), r": \2 \1"),
+)
 
 _NUMBER = r"\d{1,3}(?:\.\d{1,2})?"
 _AGE = (
@@ -18,9 +24,10 @@ _AGE = (
 _PART = re.compile(rf"({_NUMBER}) ?([ym])?")
 _TERM = re.compile(
     r"\b(?:(?P<bone>(?:bone|skeletal) ?(?:age|maturity|maturation)|standards? (?:of|for)(?! greulich)"
-    r"|closely (?:resembl|match|correspond|approximat)\w{0,3}|(?:corresponds?|closest) to)"
+    r"|closely (?:resembl|match|correspond|approximat)\w{0,3}|(?:corresponds?|closest) to"
+    r"|ba(?= :)|pyle(?= :))"
     r"|(?P<other>chronolog\w{0,6}|(?:actual|stated|calendar|patient s|patient) age|patient is|deviations?|sd|range"
-    r"|(?:delayed|advanced|delay|advance|differs|increased) (?:by|of)|within|previously|in(?= \d))"
+    r"|(?:delayed|advanced|delay|advance|differs|increased) (?:by|of)|within(?! normal)|ca(?= :)|previously|in(?= \d))"
     rf"|(?:between (?P<low>{_AGE}|{_NUMBER}) and (?:the |that of )?|(?P<from>{_AGE}|{_NUMBER}) (?:to|or) )?"
     rf"(?P<age>{_AGE}))"
 )
@@ -31,7 +38,7 @@ _SOMEONE_ELSES = re.compile(
 _A_DIFFERENCE = re.compile(
     r" (?:behind|ahead|below|above|less|more|older|younger|greater|delayed|advanced|ago|earlier|beyond)\b"
 )
-_A_STANDARD = re.compile(r"(?: old)?(?: (?:male|female|boy|girl))? standard\b(?! deviation)")
+_A_STANDARD = re.compile(r"(?: old)?(?: (?:male|female|boy|girl))? (?:standard\b(?! deviation)|bone age$)")
 _A_CHILD = re.compile(r"\b(?:this|for an?|in an?) $")
 
 
@@ -41,12 +48,14 @@ def months_in(unit: str | None) -> float | None:
 
 
 def read_bone_age(sentences: list[list[str]]) -> float | None:
-    """The bone age in months. Of several, the last counts, since the impression comes last. A range gives its middle."""
+    """The bone age in months. The last one counts, as the impression comes last. A range gives its middle."""
     found = None
     for words in sentences:
         if not _KEY_WORDS.isdisjoint(words):
             text = " ".join(_DIGITS.get(word, word) for word in words)
-            age = _bone_age(text.replace(" and a half", ".5").replace(" 1 / 2", ".5").replace("years.5", "years 6 m"))
+            for written, plain in _REWRITES:
+                text = written.sub(plain, text)
+            age = _bone_age(text)
             found = found if age is None else age
     return found
 

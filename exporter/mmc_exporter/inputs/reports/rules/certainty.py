@@ -2,24 +2,28 @@
 
 from mmc_exporter.inputs.reports.rules import cues
 from mmc_exporter.inputs.reports.rules.cues import AND, COLON, COMMA, END, OR, VERB, VERSUS
+from mmc_exporter.inputs.reports.rules.phrases import word_set
 
 # Of several mentions, the highest counts. The first two say nothing about today's images: "rule out pneumothorax" is
-# ASKED, and "no new hemorrhage" or "healed fracture" is SILENT.
-ASKED, SILENT, ABSENT, UNCERTAIN, PRESENT = range(5)
+# ASKED, and "no new hemorrhage" or "healed fracture" is SILENT. IMPLIED is present by an indirect sign alone.
+ASKED, SILENT, ABSENT, IMPLIED, UNCERTAIN, PRESENT = range(6)
 
 _REACH = 60  # words. It keeps the work linear in a text without full stops
 _FORWARD = {cues.NO: ABSENT, cues.NO_OTHER: SILENT, cues.ASKED: ASKED}
 _BACKWARD = {cues.GONE: ABSENT, cues.UNSURE: UNCERTAIN, cues.QUOTED: SILENT}
+_PASSED = (cues.NEUTRAL, cues.TO_SUGGEST, cues.THE)
+_NO_ALTERNATIVE = word_set("/ scar scarring")  # "and/or", and two names for one shadow
+_YES = ("yes", "present", "positive")
 _ANSWERS = _FORWARD | _BACKWARD | {cues.MAYBE: UNCERTAIN}
 # Words that make an item a statement of its own: "no pneumothorax, small effusion" is no list of absent things.
-_AFFIRMS = frozenset(
+_AFFIRMS = word_set(
     """stable unchanged persistent persists persist remains remain again mild minimal improved improving which likely
-    probable probably consistent compatible""".split()
+    probable probably consistent compatible"""
 )
-_DESCRIBES = _AFFIRMS | frozenset(
+_DESCRIBES = _AFFIRMS | word_set(
     """small moderate large tiny trace severe marked extensive slight left right bilateral bibasilar basilar new a an
-    the increased increasing decreased decreasing worsening residual patchy some possible possibly questionable
-    mildly moderately markedly only just situ place tip""".split()
+    the increased increasing decreased decreasing worsening residual patchy some possible possibly questionable mildly
+    moderately markedly only just situ place tip present"""
 )
 
 Marks = list[str | None]
@@ -31,35 +35,41 @@ def certainty(words: list[str], marks: Marks, start: int, end: int) -> int:
     if after is not None and ":" in words[end : end + 4] and ":" in words[max(0, start - 4) : start]:
         return after  # in "effusion: no pneumothorax: yes", what comes before is another field's answer
     before = _before(words, marks, start, end)
-    if before is None or after is None:
-        return before if before is not None else PRESENT if after is None else after
-    return min(before, after)
+    return min(PRESENT if before is None else before, PRESENT if after is None else after)
+
+
+def is_alternative(words: list[str], start: int, end: int) -> bool:
+    """Whether the mention is one side of a plain "or", as in "skin fold or pneumothorax"."""
+    sides = (words[max(0, start - 2) : start][::-1], words[end : end + 2])
+    return any(side[:1] == ["or"] and _NO_ALTERNATIVE.isdisjoint(side) for side in sides)
 
 
 def _before(words: list[str], marks: Marks, start: int, end: int) -> int | None:
     """What the cues to the left say. A denial outweighs a hedge, as in "no opacity suspicious for pneumonia"."""
     found = None
-    nearest, in_list = True, False
+    in_list, passed = False, set[str]()
     for place in range(start - 1, max(-1, start - _REACH), -1):
         kind = marks[place]
         if kind is None:
             continue
-        if kind in _FORWARD:
+        if kind is cues.NO or kind is cues.NO_OTHER:
             return _FORWARD[kind]
         if kind is END or kind in _BACKWARD or (kind is VERB and in_list):
             break
         if kind is COMMA or kind is AND:
-            if _starts_statement(words, marks, place + 1, start):
+            if cues.TO_SUGGEST not in passed and _starts_statement(words, marks, place + 1, start):
                 break
             in_list = True
-        elif kind is cues.MAYBE or kind is VERSUS:
+        elif kind is cues.ASKED and VERB not in passed:
+            found = ASKED
+        elif (kind is cues.MAYBE or kind is VERSUS) and found is None:
             found = UNCERTAIN
-        elif nearest and start - place < 6:
+        elif not passed and start - place < 6:
             if kind is cues.OLD:
                 return SILENT
             if kind is cues.THE:
                 break  # "no mass effect from the hematoma" takes the hematoma for granted
-        nearest = False
+        passed.add(kind)
     return found
 
 
@@ -75,7 +85,7 @@ def _starts_statement(words: list[str], marks: Marks, first: int, mention: int) 
         if kind is COMMA or kind is AND:
             in_item = False
         elif in_item:
-            if words[place] in _AFFIRMS or (kind is VERB and place < mention):
+            if words[place] in _AFFIRMS or kind in (cues.MAYBE, cues.UNSURE) or (kind is VERB and place < mention):
                 return True
             describes = describes or words[place] in _DESCRIBES
     return describes
@@ -86,12 +96,10 @@ def _after(words: list[str], marks: Marks, start: int, end: int) -> int | None:
     joint, joint_at, has_verb = None, 0, False
     for place in range(end, min(len(words), end + _REACH)):
         kind = marks[place]
-        if kind is None or kind is cues.LINK or kind is cues.THE:
+        if kind is None or kind in _PASSED:
             continue
         if kind in _BACKWARD:
             between = words[joint_at + 1 : place + 1] if joint else []
-            if kind is cues.QUOTED and words[place] != "should" and place > end + 1:
-                return None
             return _BACKWARD[kind] if _shares_verb(joint, between) else None
         if kind is VERSUS:
             return None if joint or has_verb or place > end + 3 else UNCERTAIN
@@ -115,19 +123,23 @@ def _shares_verb(joint: str | None, between: list[str]) -> bool:
     """Whether a cue reaches back over a joint: it does in "edema and effusions have resolved" and "edema, now gone"."""
     if joint is None or joint is OR:
         return True
-    if joint is AND and not {"are", "have", "were"}.isdisjoint(between):
-        return True
+    if joint is AND:
+        return len(between) > 1 and {"is", "has", "was"}.isdisjoint(between)
     return {"which", "has", "have", "is", "are", "now", "since", "been", "completely"}.issuperset(between[:-1])
 
 
 def _answer(words: list[str], marks: Marks, first: int) -> int:
     """What a template's field says, as in "Pneumothorax: none"."""
-    if words[first : first + 1] == ["there"]:
-        first += 2
     if first >= len(words) or words[first : first + 3] == ["n", "/", "a"]:
         return ASKED
     if words[first] in ("normal", "unremarkable", "clear", "patent", "0", "false", "n"):
         return ABSENT
     if words[first] == "not" and words[first + 1 : first + 2] in (["assessed"], ["evaluated"]):
         return UNCERTAIN
-    return _ANSWERS.get(marks[first] or "", PRESENT)
+    for place in range(first, min(len(words), first + 6)):
+        word, kind = words[place], marks[place]
+        if kind and kind in _ANSWERS and (place == first or word != "without"):
+            return _ANSWERS[kind]
+        if word not in ("the", "there") and (word in _DESCRIBES or word in _YES or kind in (END, COMMA, COLON)):
+            break
+    return PRESENT

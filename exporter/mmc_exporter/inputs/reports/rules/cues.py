@@ -1,6 +1,6 @@
 """The words that deny a finding, hedge it, or end the reach of those that do."""
 
-from mmc_exporter.inputs.reports.rules.phrases import Phrases, spell_out
+from mmc_exporter.inputs.reports.rules.phrases import Phrases, spell_out, word_set
 
 # Cues that act on what follows them.
 NO = "no"
@@ -23,68 +23,77 @@ AND = "and"
 OR = "or"
 COLON = "colon"
 VERB = "verb"
-LINK = "link"
+TO_SUGGEST = "to suggest"
 THE = "the"
+NEUTRAL = "neutral"  # it holds a cue's word, but is none: "consistent with", "year old"
 
-_SEEN = """seen|identified|visualized|visualised|visible|present|evident|demonstrated|appreciated|detected|noted|
-    apparent|observed|found|shown|confirmed|suspected|appreciable|detectable|discernible|redemonstrated|in_place"""
-_SEEN = "".join(_SEEN.split())
-_EXCLUDED = "excluded|ruled_out|excludable"
+_SEEN = (
+    "seen|identified|visualized|visualised|visible|present|evident|demonstrated|appreciated|detected|noted|apparent"
+    "|observed|found|shown|confirmed|suspected|appreciable|detectable|discernible|redemonstrated|in_place"
+)
+_EXCLUDED = "excluded|ruled_out"
 _WHOLLY = "[entirely|completely|definitely|definitively|totally|fully|confidently|reliably]"
 
 _PATTERNS = {
-    NO: f"""
-        without|neither|never|denies|denied|deny|denying|not; w / o; negative|neg for; free|clear|devoid of;
+    NO: """
+        without|neither|nor|not|nothing|never|denies|denied|deny|denying; w / o; no longer [any];
+        negative|neg for; free|clear|devoid of; low suspicion for; ruled out for; rules out; excludes;
         absence|lack|resolution|removal|clearing|clearance|discontinuation|explantation|extraction of;
-        fail|fails|failed to; rather than; instead of; ruled out for; rules out; excludes; nor; resolved from;
-        mimic|mimics|mimicking|simulating|simulates; no longer [any]; no [evidence|sign|signs] of|for;
+        fail|fails|failed to; rather than; instead of; mimic|mimics|mimicking|simulating|simulates;
+        no evidence of|for; or evidence of; no [significant] [interval] change or;
         not consistent|compatible with; not suggestive|typical|suspicious|concerning of|for""",
     NO_OTHER: "no|without [evidence_of] new|other|additional|further",
     MAYBE: f"""
-        possibly|perhaps|maybe|may|might|could|question|query|questionably|suspect|equivocally|potentially|potential;
-        may|might|could [also] be [due|related|secondary] [to]; can represent|reflect; can be seen in|with;
+        possibly|perhaps|maybe|may|might|could|question|query|questionably|suspect|potentially|potential;
+        may|might|could|possibly [also] [be] due|related|secondary to;
+        may or may not; either a|an; can represent|reflect; can be seen in|with; possibility|suggestion of;
         suspicious|concerning|worrisome|concern|suspicion|equivocal|indeterminate|nondiagnostic for|of;
-        non diagnostic for; possibility|suggestion of; differential|ddx|considerations|consider|whether;
-        cannot|can_not|unable_to|difficult_to|not|impossible_to {_WHOLLY} exclude|rule_out;
+        non diagnostic for; differential|ddx|considerations|consider|whether;
+        cannot|can_not|unable_to|difficult_to|not|impossible_to|not_possible_to {_WHOLLY} exclude|rule_out;
         correlate|correlation [clinically] for; uncertain|unclear|not_clear if""",
     ASKED: """
-        history|hx of; h / o; r / o; rule out; to exclude; if|should; recommend; risk of|for; in case of;
-        evaluate|evaluation|evaluated|assess|assessment|eval|screening|monitor|look|check for;
-        evaluation|assessment|detection of; sensitive|insensitive|sensitivity for|to; treated|treatment for""",
+        history|hx of; h / o; r / o; rule out; to exclude; if|should|recommend; if there is|are; in case of;
+        evaluate|evaluation|evaluated|assess|assessment|eval|screening|monitor|look|check|treated|treatment for;
+        evaluation|assessment|detection|risk of; risk|adequate|quality for; sensitive|insensitive|sensitivity for|to;
+        report described|stated|mentioned|said""",
     OLD: "old|healed|remote; sequela|sequelae of",
     GONE: f"""
         not|no_longer [clearly|definitely|definitively|currently|convincingly|well|again] {_SEEN};
-        cannot|can_not be {_SEEN}; is|are|was|were|been|now {_EXCLUDED}; none|nil; been taken out; is|are gone|out;
-        is|was|represents|reflects [actually|in_fact] [a|an] skin_fold|skinfold|artifact|artefact|artifactual|error""",
+        cannot|can_not be {_SEEN}; nil|excluded; been taken out; is|are gone|out; since [been] resolved|removed;
+        is|was|represents|reflects|likely|probably [actually|in_fact] [a|an] skin_fold|artifact|artefact|artifactual""",
     UNSURE: f"""
-        cannot|can_not|could_not {_WHOLLY} be {_WHOLLY} {_EXCLUDED}|assessed|evaluated; not {_WHOLLY} {_EXCLUDED};
-        is|are difficult|impossible|hard to {_WHOLLY} exclude|rule_out; may|might|could [also] be {_SEEN}|considered;
-        is|are|remains [also] a possibility|consideration; in the differential; less likely;
-        should|must be {_EXCLUDED}|considered""",
-    QUOTED: "should [have] read|say|state|said|stated; protocol|study|workup; is|are recommended|advised",
-    NO_OR_GONE: "no [evidence]; resolved|removed|absent|negative|cleared|discontinued|explanted|unlikely; ruled out",
+        cannot|can_not|could_not {_WHOLLY} be [{_EXCLUDED}]; cannot|can_not|could_not be {_WHOLLY} {_EXCLUDED};
+        not {_WHOLLY} {_EXCLUDED}|excludable; is|are difficult|impossible|hard to {_WHOLLY} exclude|rule_out;
+        may|might|could [also] be {_SEEN}|considered; should|must be {_EXCLUDED}|considered; if present|any;
+        is|are|remains [also] a possibility|consideration; in the differential; less likely""",
+    QUOTED: "should [have] read|say|state|said|stated; was reported|described in error",
+    NO_OR_GONE: "no [evidence]; none|resolved|removed|absent|negative|cleared|discontinued|unlikely; ruled out",
     MAYBE_OR_UNSURE: "possible|questionable|questioned|suspected|equivocal|indeterminate|doubtful|uncertain|?",
     VERSUS: "versus|vs",
     END: f"""
-        but|however|although|though|except|whereas|while|yet|otherwise|despite|with|after|following|since|because;
-        apart|aside from; other than; besides; there is|are|has|have|was|were|remains; status post; s / p;
-        in the setting|presence of; positive for; not only; not [significantly|substantially|appreciably] changed;
-        change|increase|decrease|improvement|difference|reduction in; no [significant|appreciable] [interval] change;
-        progression|worsening|expansion|extension|improvement of; no [significant] increase|decrease|improvement;
+        but|however|although|though|except|whereas|while|yet|otherwise|despite|besides|because|where;
+        with|after|following|shows|demonstrates|reveals; since [may]; status post; s / p; in the setting|presence of;
+        apart|aside from; other than; there is|are|has|have|was|were|remains; positive for; not only; gram negative;
+        not [significantly|substantially|appreciably] changed|improved|increased|decreased|worsened;
+        change|increase|decrease|improvement|difference|reduction in; progression|worsening|expansion|extension of;
+        no|without [significant|appreciable] [interval] change|increase|decrease|improvement;
         not [yet|completely|fully|entirely] [been] resolved|removed|cleared; be removed; no longer as;
         partially|partly|nearly|almost|largely|mostly|incompletely|near [completely|entirely] resolved|cleared;
         partial|incomplete|near|nearly|almost|some|slight|further|no|without [complete] [interval] resolution|clearing;
-        document|ensure|confirm|assess|until|for|to [complete] resolution|clearing;
-        not {_SEEN} previously|before|earlier; not previously; not {_SEEN} on|in [the] prior|previous|comparison|earlier;
-        tip [is] not; gram negative; no [significant] interval; not improved|increased|decreased|worsened""",
+        document|ensure|confirm|assess|until|for|to [complete] resolution|clearing; tip [is] not;
+        not previously; not {_SEEN} previously|before|earlier;
+        not {_SEEN} on|in [the] prior|previous|comparison|earlier""",
     COMMA: ",|(|)",
     AND: "and",
     OR: "or; and / or",
     COLON: ":",
-    VERB: "is|are|was|were|has|have|appears|appear|remains|remain|persists|persist|shows|demonstrates",
-    LINK: """consistent|compatible with; in keeping with; to suggest|indicate; suggesting|suggestive;
-        year|years|month|months|day|days old; as well as; along with""",
-    THE: "from|to|around|within|surrounding|along|by|near|associated_with|into the|this|these|known",
+    VERB: "is|are|was|were|has|have|appears|appear|remains|remain|persists|persist",
+    TO_SUGGEST: "to suggest|indicate",
+    NEUTRAL: """
+        consistent|compatible with; in keeping with; as well as; along with; previously resolved; in|of|dated may;
+        year|years|month|months|day|days old; versus|vs scar|scarring; scar|scarring versus|vs""",
+    THE: """from|to|for|around|within|surrounding|along|by|near|associated_with|into the|this|these|known;
+        of|for his|her; due to a|an""",
 }
 
 _CUES = Phrases[str]()
@@ -93,9 +102,9 @@ for _kind, _patterns in _PATTERNS.items():
         _CUES.meanings(_words).append(_kind)
 _CUES.meanings([";"]).append(END)
 
-_STARTS_NO_FINDING = frozenset(
+_STARTS_NO_FINDING = word_set(
     """, ; : ( ) and or but with in on at by from since as to for of after following when compared given however today
-    now completely entirely bilaterally previously there the leaving ?""".split()
+    now completely entirely bilaterally previously there the leaving ?"""
 )
 
 
@@ -111,6 +120,8 @@ def mark(words: list[str]) -> list[str | None]:
             leads = end < len(words) and words[end] not in _STARTS_NO_FINDING
             if kind is MAYBE_OR_UNSURE:
                 kind = MAYBE if leads else UNSURE
+            elif words[start] in ("none", "removed"):
+                kind = NO if leads and not start else GONE
             elif words[start] == "no":
                 kind = NO if end < len(words) and words[end] not in ",;)" else GONE
             else:

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 
-from mmc_exporter.inputs.reports.rules.phrases import words_of
+from mmc_exporter.inputs.reports.rules.phrases import word_set, words_of
 
 _CODES = {code: place for codes in ("a b c d", "1 2 3 4", "i ii iii iv") for place, code in enumerate(codes.split())}
 _DESCRIPTION = re.compile(
     r"\b(?:((?:entirely|predominantly|predominately|mostly|largely|completely) fat(?:ty)?|fatty (?:breasts?|replaced)"
     r"|(?:breasts? (?:is|are)|(?:density|composition) (?::|is)) fatty)"
-    r"|(scattered (?:\w+ ){0,3}?fibro ?glandular|(?:density|composition) (?::|is) scattered)"
+    r"|(scattered (?:\w+ ){0,3}?fibro ?glandular|scattered areas of density"
+    r"|(?:density|composition) (?::|is) scattered)"
     r"|(heterogen\w{3,6} (?:dense|density|fibroglandular)|(?:density|composition) (?::|is) heterogene?ous)"
     r"|(extremely dense|extreme (?:density|fibroglandular)))\b"
 )
@@ -17,13 +18,14 @@ _FILLER = r"(?: (?:[:,(]|is|of|acr|bi ?rads|category|cat|type|grade|class|patter
 _CODE = re.compile(
     # A bare "BI-RADS 2" is the assessment, "density is a ..." is an article, and "density 3 cm" is a size.
     rf"\b(?:(?:(?:^|(?<=breast )|(?<=rads )|(?<=acr )|(?<=tissue )|(?<=[,;(] )|(?<=mammographic )|(?<=parenchymal ))"
-    rf"(?:density|composition)){_FILLER}|density (?:category|type|grade)|acr(?: type)?(?: :)?"
+    rf"(?:density|composition)){_FILLER}|density (?:category|type|grade)|density(?= [b-d]\b)|acr(?: type)?(?: :)?"
     rf"|(?:bi ?rads|acr|breasts? (?:is|are)){_FILLER}(?= [a-d]\b)|(?:category|type)(?= [a-d] (?:breast|density)))"
-    r" (?!a (?!breast|density|bi ?rads|almost)[a-z])([a-d1-4]|i{1,3}|iv)\b(?![.%]| (?:[cm]m|x|o clock|to \d))"
+    r" (?!(?<!category )(?<!type )a (?!breast|density|bi ?rads|almost)[a-z])"
+    r"([a-d1-4]|i{1,3}|iv)\b(?![.%]| (?:[cm]m|x|o clock|to \d))"
 )
 _NOT_TODAY = re.compile(r"\b(?:not|no longer|previously|prior|from|was|were) (?:\w+ ){0,2}$")
 _LEAFLET = frozenset(("women", "patients", "people", "if"))
-_KEY_WORDS = frozenset("density densities composition dense fatty fat fibroglandular glandular acr rads birads".split())
+_KEY_WORDS = word_set("density densities composition dense fatty fat fibroglandular glandular acr rads birads")
 _NAMES = ("fat", "scatter", "heterogen", "extreme")
 
 

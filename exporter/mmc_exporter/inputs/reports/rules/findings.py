@@ -8,7 +8,8 @@ class Wording:
     """One way to word a finding.
 
     A phrase always names the finding. A sign, such as "fracture", names it at one of its `places` and not `elsewhere`.
-    A sign with no place at all counts unless it `needs_place`. Nothing counts within a phrase to `ignore`.
+    A sign with no place at all counts unless it `needs_place` and the sentence has none of its `hints`. Nothing
+    counts that ends within a phrase to `ignore`.
     """
 
     finding: str
@@ -17,6 +18,9 @@ class Wording:
     places: str = ""
     elsewhere: str = ""
     needs_place: bool = False
+    hints: str = ""
+    is_appearance: bool = False  # a plain "or" offers another word for it, and is no hedge
+    is_indirect: bool = False  # a hedge on the finding itself outweighs it
     ignore: str = ""
 
 
@@ -28,6 +32,7 @@ _HEART = "heart|cardiac|cardiopericardial|cardiomediastinal; cardiothoracic rati
 WORDINGS = (
     Wording(
         finding="atelectasis",
+        is_appearance=True,
         phrases="atelectasis|atelectases|atelectatic|atelectasia|microatelectasis",
         signs="collapse|collapsed",
         places="lung|lungs|lobe|lobes|lobar|lingula|lingular|segmental|subsegmental|basal|rul|rml|rll|lul|lll",
@@ -36,9 +41,10 @@ WORDINGS = (
     ),
     Wording(
         finding="cardiomegaly",
-        phrases="""cardiomegaly; large|big|prominent heart; borderline heart size;
-            heart [size] [is] [mildly|slightly|moderately|markedly|very] large|increased;
-            increased heart|cardiac size; increased cardiothoracic ratio""",
+        phrases="""cardiomegaly; large|big|prominent heart; increase in heart|cardiac size;
+            heart [size] [is|remains|appears] [mildly|slightly|moderately|markedly|very] large|increased;
+            increased heart|cardiac size; increased cardiothoracic ratio;
+            borderline heart size; heart|silhouette [size] [is] borderline""",
         signs="enlarged|enlargement",
         places=_HEART,
         elsewhere="""aorta|aortic|hilum|hila|hilar|mediastinum|mediastinal|artery|arteries|arterial|vessels|vascular;
@@ -53,6 +59,7 @@ WORDINGS = (
     ),
     Wording(
         finding="lung_opacity",
+        is_appearance=True,
         phrases="""consolidation|consolidations|consolidative|consolidated|infiltrate|infiltrates|infiltration;
             airspace|air_space|alveolar disease|process; ground glass; groundglass""",
         signs="opacity|opacities|opacification|opacifications|opacified",
@@ -78,7 +85,10 @@ WORDINGS = (
         needs_place=True,
     ),
     Wording(
-        finding="pneumonia",phrases="pneumonia|pneumonias|bronchopneumonia|pneumonic|pna"),
+        finding="pneumonia",
+        phrases="pneumonia|pneumonias|bronchopneumonia|pneumonic|pna|pneumonitis",
+        ignore="radiation|hypersensitivity|interstitial pneumonitis",
+    ),
     Wording(
         finding="pneumothorax",
         phrases="""pneumothorax|pneumothoraces|pneumothoraxes|pneumothoraxs|ptx; pleural air|gas;
@@ -91,23 +101,30 @@ WORDINGS = (
             ett|ngt|ogt|cvc|cvl|lvad|iabp|impella|tracheostomy|dobhoff|dobbhoff|hickman|permcath; swan ganz;
             central|venous|jugular|ij|subclavian|arterial|dialysis|support|umbilical line|lines; loop recorder;
             pacing|epicardial wire|wires|lead|leads; balloon pump; support apparatus; vp|ventriculoperitoneal shunt;
-            tip [is] in|at|overlying|overlies|projecting_over|projects_over [the] [upper|mid|lower|low|distal]
-            svc|superior_vena_cava|cavoatrial|right_atrium""",
-        ignore="icd 9|10|code; nasal cannula; oxygen tubing; tube|catheter|drain tract|track|site",
+            leads|electrode|electrodes|portacatheter; atrial|ventricular|pacemaker|ekg|ecg|monitor lead;
+            valve|valvular prosthesis|prostheses|replacement|replacements; ivc|cava|caval filter;
+            prosthetic|mechanical|artificial|bioprosthetic [aortic|mitral|pulmonic|tricuspid|heart] valve|valves""",
+        signs="tip|tips|line|lines|terminates|terminating",
+        places="svc|cavoatrial|caval|carina|stomach|brachiocephalic; vena cava; right atrium|ventricle",
+        needs_place=True,
+        ignore="icd 9|10|code; leads to; nasal cannula; oxygen tubing; tube|catheter|drain tract|track|site",
     ),
     Wording(
         finding="intracranial_hemorrhage",
-        phrases="ich|sah|sdh|edh|ivh|iph; hemorrhagic contusion|contusions|transformation|conversion",
+        phrases="""ich|sah|sdh|edh|ivh|iph; hemorrhagic contusion|contusions|transformation|conversion;
+            acute|hyperdense [left|right|bilateral] subdural|extradural; acute|hyperdense epidural collection""",
         signs="""hemorrhage|hemorrhages|hemorrhagic|hematoma|hematomas|hematomata|bleed|bleeds|bleeding|blood""",
         places=f"""{_BRAIN}; subdural|epidural|extradural|subarachnoid|intraparenchymal|parenchymal|intracerebral|lobe;
             intraventricular|ventricle|ventricles|thalamic|thalamus|pontine|pons|brainstem|cerebellum|sulci|sulcal;
-            falx|parafalcine|tentorium|tentorial|cistern|cisterns|extraaxial|intraaxial; extra|intra axial; ganglia""",
+            falx|parafalcine|tentorium|tentorial|cistern|cisterns|extraaxial|intraaxial; extra|intra axial; ganglia;
+            sagittal|transverse|sigmoid sinus""",
         elsewhere=f"""{_SOFT_TISSUE}; {_LIMBS}; scalp|subgaleal|galeal|extracranial|forehead|facial|face|cheek|eyelid;
             periorbital|orbital|orbit|preseptal|retrobulbar|intraorbital|supraorbital|vitreous|globe|retinal|nasal;
-            sinus|sinuses|mastoid|neck|prevertebral|paraspinal|spinal|intramuscular|intramural|superficial;
+            sinus|sinuses|mastoid|neck|prevertebral|paraspinal|spinal|intramuscular|intramural|superficial|bone;
             pulmonary|alveolar|lung|mediastinal|retroperitoneal|pelvic|adrenal|renal|splenic|gastrointestinal|gi""",
         ignore="""blood vessel|vessels|flow|pressure|pool|supply|volume|brain|thinner|thinners; non hemorrhagic;
-            prior|previous hemorrhage; spinal|cervical|thoracic|lumbar epidural|subdural hematoma|hemorrhage""",
+            subdural hygroma|hygromas|empyema|effusion; prior|previous hemorrhage;
+            spinal|cervical|thoracic|lumbar epidural|subdural hematoma|hemorrhage""",
     ),
     Wording(
         finding="pulmonary_embolism",
@@ -115,12 +132,13 @@ WORDINGS = (
         signs="embolism|embolisms|embolus|emboli|thromboembolism|thromboemboli|thromboembolus",
         places="pulmonary|saddle|segmental|subsegmental|lobar",
         elsewhere=f"{_BRAIN}; septic|fat|air|cement|mca|renal|splenic|mesenteric",
-        ignore="septic|fat|air|cement pulmonary emboli|embolism|embolus",
+        ignore="septic|fat|air|cement pulmonary emboli|embolism|embolus; pe|embolism|embolus protocol|study|exam",
     ),
     Wording(
         finding="pulmonary_embolism",
         signs="filling defect|defects; thrombus|thrombi|clot|clots",
-        places="pulmonary artery|arteries|arterial|trunk; segmental|subsegmental|lobar|interlobar|saddle",
+        places="pulmonary artery|arteries|arterial|trunk; segmental|subsegmental|lobar|interlobar|saddle; lobe artery",
+        is_indirect=True,
         elsewhere="vein|veins|venous|atrium|atrial|appendage|ventricle|ventricular|aorta|aortic|svc|ivc|bronchus|bronchi",
         needs_place=True,
     ),
@@ -128,10 +146,10 @@ WORDINGS = (
         finding="large_vessel_occlusion",
         phrases="lvo|elvo",
         signs="occlusion|occlusions|occluded|occlusive|cutoff|thrombus|thrombosis|thrombosed|clot; cut off",
-        places="""large|major vessel|vessels|artery|arterial|branch; mca|ica|aca|pca|m1|m2|a1|p1|v4|basilar;
+        places="""large|major vessel|vessels|artery|arterial|branch; mca|ica|aca|pca|m1|m2|a1|p1|v4|basilar|vertebral;
             middle|anterior|posterior cerebral; internal|terminal carotid; carotid terminus|t; intracranial; willis""",
         elsewhere="""m3|m4|a3|p3|sinus|sinuses|vein|veins|venous|jugular|subclavian|pulmonary|coronary|eca|pica|v1|v2;
-            external carotid; small vessel; cervical|extracranial [left|right] ica|internal_carotid|vertebral""",
+            external carotid; small vessel""",
         needs_place=True,
         ignore="non|near|nearly|sub occlusive|occlusion|occluded [thrombus|clot]; nonocclusive thrombus|clot",
     ),
@@ -145,6 +163,7 @@ WORDINGS = (
             thoracic|lumbar|sacral|t1|t2|t3|t4|t5|t6|t7|t8|t9|t10|t11|t12|l1|l2|l3|l4|l5|screw|rod|hardware|wire;
             cervical rib""",
         needs_place=True,
-        ignore="chronic fracture|fractures",
+        hints="""lamina|laminae|laminar|pedicle|pedicles|facet|facets|uncinate|teardrop; lateral mass|masses;
+            spinous|transverse|articular process|processes; anterior|posterior arch""",
     ),
 )

@@ -2,48 +2,55 @@
 
 from collections.abc import Set
 
-from mmc_exporter.inputs.reports.rules.phrases import Phrases, spell_out
+from mmc_exporter.inputs.reports.rules.findings import WORDINGS
+from mmc_exporter.inputs.reports.rules.phrases import Phrases, spell_out, word_set
 
 # Words that give a result, which a title such as "XR chest, 2 views" lacks.
-_RESULTS = frozenset(
+_RESULTS = word_set(
     """normal normally unremarkable clear negative acute stable unchanged intact patent abnormality abnormalities
     abnormal disease change changes wnl nad healthy benign enlarged mild moderate severe small large chronic
-    degenerative improved improving worse worsening evidence""".split()
+    degenerative improved improving worse worsening evidence significant"""
 )
-_ANATOMY_AND_DISEASE = frozenset(
+_ANATOMY_AND_DISEASE = word_set(
     """lung lungs heart cardiac pulmonary lobe bones bony osseous rib ribs aorta aortic mediastinum diaphragm breast
     breasts artery arteries ventricles tissue tissues fracture fractures nodule nodules mass masses lesion lesions
     emphysema copd scarring fibrosis granuloma granulomas granulomatous hyperinflation hyperinflated hyperexpanded
     scoliosis spondylosis hernia infarct infarction atrophy aneurysm stenosis calcification calcifications calcified
     cancer malignancy metastases tumor tumour cyst infection congestion failure effusion effusions opacity opacities
     atelectasis cardiomegaly consolidation hemorrhage hematoma embolism embolus emboli occlusion edema pneumonia
-    pneumothorax tube catheter dense density fatty fibroglandular""".split()
+    pneumothorax collapse tube catheter dense density fatty fibroglandular"""
 )
 # Words that English shares with a language close to it are evidence for neither.
-_SHARED = frozenset(
+_SHARED = word_set(
     """normal negative stable intact mild large aorta hernia edema pneumonia pneumothorax hematoma occlusion tube dense
-    fracture fractures nodule nodules lesion lesions fibrosis granuloma stenosis calcification calcifications cancer
-    tumor infection congestion consolidation effusion pleural bilateral lateral apical basal subdural epidural thorax
-    in is a of an on as was severe catheter ich pe lvo sah sdh ptx""".split()
+    fracture fractures dislocation nodule nodules lesion lesions fibrosis granuloma stenosis calcification
+    calcifications cancer tumor infection congestion consolidation effusion pleural bilateral lateral apical basal
+    subdural epidural thorax in is a of an on as was severe catheter ich pe lvo sah sdh ptx"""
 )
 _ENGLISH = (_RESULTS | _ANATOMY_AND_DISEASE).union(
-    """no not none the and or with without there this that these are were has have had be been for from to at by but
+    word_set(
+        """no not none the and or with without there this that these are were has have had be been for from to at by but
     which within than may could cannot seen noted present absent identified yes left right upper lower mid middle both
     chest head brain neck spine bone age years year months month size limits study exam view views findings prior new
     old low tiny trace likely possible probable again tip line place fluid air free active process cardiopulmonary
     intracranial subarachnoid vessel scalp skull bleed blood he she his her it patient denies pain all any some out
     category scattered extremely heterogeneously skeletal collapse pacemaker thickening airspace infiltrate resolved
-    removed hiatal bibasilar basilar saddle positive""".split()
+    removed hiatal bibasilar basilar saddle positive neither nor appears shows suspected excluded"""
+    )
 ) - _SHARED
+_KNOWN = _ENGLISH.union(
+    _SHARED,
+    *(words for w in WORDINGS for words in spell_out(";".join((w.phrases, w.signs, w.places, w.elsewhere, w.hints)))),
+)
 _ENGLISH_ENDINGS = ("ed", "ly", "ity", "ous", "ness", "thy", "ing", "ic", "ary")
-_OTHER_LANGUAGES = frozenset(
+_OTHER_LANGUAGES = word_set(
     """el los las del una con sin por para que se hay ni derrame neumotorax derecho derecha izquierdo izquierda torax
-    pulmones hallazgos silueta cardiomegalia neumonia evidencia signos agudo aguda hemorragia atelectasia leve
-    la le les des du de une et est sans pas avec dans aucun aucune droit droite gauche epanchement
-    der die das und kein keine keinen ohne mit ist nicht nachweis rechts links erguss pleuraerguss unauffaellig
-    sem com nao dos uma direito direita esquerdo esquerda sinais ausencia pneumotorax
-    il di della dei nella senza destro destra sinistro sinistra versamento pneumotorace assenza nessun limiti
-    geen het een van en zonder niet beeld normaal ingen inga ikke och og ei bez brak nie yok tidak nu""".split()
+    pulmones hallazgos silueta cardiomegalia neumonia evidencia signos agudo aguda hemorragia atelectasia leve la le les
+    des du de une est sans pas avec dans aucun aucune droit droite gauche epanchement minime der die das und kein keine
+    keinen ohne mit ist nicht nachweis rechts links erguss pleuraerguss unauffaellig sem com nao dos uma direito direita
+    esquerdo esquerda sinais ausencia pneumotorax il di della dei nella senza destro destra sinistro sinistra versamento
+    pneumotorace assenza nessun limiti geen het een van en zonder niet beeld normaal ingen inga ikke och ei bez brak nie
+    yok tidak nu"""
 )
 _PLACEHOLDERS = Phrases[None]()
 for _words in spell_out(
@@ -58,13 +65,16 @@ for _words in spell_out(
 def is_english(words: Set[str], site_words: Set[str]) -> bool:
     """Whether a text with these words is in English. `site_words` are those of the site's own phrases."""
     english, foreign = len(words & _ENGLISH), len(words & _OTHER_LANGUAGES)
-    if english > 4 * foreign and english >= 0.2 * len(words):
+    if english > 4 * foreign and english >= min(12, 0.2 * len(words)):
         return True
-    unknown = [word for word in words - _ENGLISH - _SHARED - site_words if len(word) > 1 and word.isalpha()]
+    spelled = {word for word in words if len(word) > 2 and word.isalpha()}
+    unknown = spelled - _KNOWN - site_words
     foreign += sum(not word.isascii() for word in unknown)
     if not foreign:
+        if not unknown or len(unknown) < len(spelled) / 2:
+            return True
         english += sum(word.endswith(_ENGLISH_ENDINGS) for word in unknown)
-    return english > 2 * foreign and english >= 0.15 * len(unknown) if unknown else True
+    return english > 2 * foreign and english >= 0.15 * len(unknown)
 
 
 def gives_result(sentences: list[list[str]], words: Set[str]) -> bool:

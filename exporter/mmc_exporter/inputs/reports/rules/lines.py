@@ -2,31 +2,37 @@
 
 import re
 
+from mmc_exporter.inputs.reports.rules.phrases import word_set
 from mmc_exporter.inputs.reports.rules.sections import HEADINGS, PARAGRAPH
 
-_CONJUNCTIONS = frozenset("or nor and of versus vs".split())
-_NEVER_LAST = _CONJUNCTIONS | frozenset(
+_CONJUNCTIONS = word_set("or nor and of versus vs")
+_NEVER_LAST = _CONJUNCTIONS | word_set(
     """no not without with for to the an in on at by from as is are was were be been has have had may might could can
-    cannot any than but if there represent suggest does do within""".split()
+    cannot any than but if there represent suggest does do within through over now question"""
 )
-_NEVER_FIRST = _CONJUNCTIONS | frozenset(
+_NEVER_FIRST = _CONJUNCTIONS | word_set(
     """is are was were has have had be been may might could can cannot not to for with in on at by from than which that
-    appear appears remain remains seen identified noted present removed excluded""".split()
+    appear appears remain remains seen identified noted present removed excluded"""
 )
-_ADJECTIVES = frozenset(
+_ADJECTIVES = word_set(
     """acute focal large small definite obvious overt significant pleural pulmonary intracranial subdural epidural
     subarachnoid intraparenchymal cervical cardiac airspace alveolar interstitial pericardial possible visible gross
     appreciable residual displaced central segmental suspicious scalp chronological skeletal standard heterogeneously
-    extremely mildly radiographic convincing sizable""".split()
+    extremely axial mildly radiographic convincing sizable"""
 )
-_USUALLY_FIRST = frozenset("there the no mild moderate small large stable unchanged persistent".split())
+_USUALLY_FIRST = word_set("there no mild moderate small large stable unchanged persistent")
 _BULLET = re.compile(r"(?:[-*>]+|\(?\d\d?[.)]|\(?[a-z]\))(?:\s|$|(?<=[-*.)])(?=[A-Za-z]))")
 _FIELD = re.compile(r"[\w/]+(?: [\w/&]+){0,3} ?:")
+# In capitals before ordinary text, these are headings even without a colon.
+_CAPITAL_HEADINGS = ("INDICATION ", "HISTORY ", "TECHNIQUE ", "FINDINGS ", "IMPRESSION ", "ADDENDUM ")
 _LEADS_A_LIST = ("of:", "for:", "following:", "no:", "without:")
 
 
 def unwrap(text: str) -> str:
     """The text with a line break only where a statement ends, and PARAGRAPH on a line of its own for a blank line."""
+    for heading in _CAPITAL_HEADINGS:
+        if heading in text:
+            text = re.sub(heading + r" *(?!of )(?=[A-Z]?[a-z])", heading + ": ", text)
     lines = [" ".join(line.split()) for line in text.splitlines()]
     width = max(map(len, lines), default=0)
     # Prose has full stops, and so its lines may be wrapped. A list without any has one statement a line.
@@ -59,7 +65,8 @@ def _runs_on(line: str, following: str, full: float, *, apart: bool) -> bool:
     last, first = line.rpartition(" ")[2].lower(), following.partition(" ")[0]
     if last in _CONJUNCTIONS or line[-1] in ",/":
         return True
-    if apart or line[-4:].lower() == ": no":
+    is_full = len(line) + len(first) + 2 > full
+    if apart or (line[-4:].lower() == ": no" and (not is_full or _FIELD.match(following))):
         return False
     if ":" in following and last not in _NEVER_LAST and last not in _ADJECTIVES and _FIELD.match(following):
         return False
@@ -72,4 +79,4 @@ def _runs_on(line: str, following: str, full: float, *, apart: bool) -> bool:
         return True
     if first in _USUALLY_FIRST and not last.endswith(("ly", "ing")) and last not in ("a", "new", "left", "right"):
         return False
-    return len(line) + len(first) + 2 > full
+    return is_full

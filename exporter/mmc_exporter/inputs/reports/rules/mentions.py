@@ -4,15 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from mmc_exporter.inputs.reports.rules import cues
-from mmc_exporter.inputs.reports.rules.certainty import Marks, certainty
+from mmc_exporter.inputs.reports.rules.certainty import IMPLIED, PRESENT, UNCERTAIN, Marks, certainty, is_alternative
 from mmc_exporter.inputs.reports.rules.findings import Wording
-from mmc_exporter.inputs.reports.rules.phrases import Phrases, spell_out
+from mmc_exporter.inputs.reports.rules.phrases import Phrases, spell_out, word_set
 
-_PHRASE, _SIGN, _IGNORE, _PLACE, _ELSEWHERE = range(5)
+_PHRASE, _SIGN, _IGNORE, _PLACE, _ELSEWHERE, _HINT = range(6)
 _REACH = 16  # the most words between a sign and its place
 _JOINTS = frozenset(("and", "or", ",", "/", "to"))
-_FILLERS = frozenset("the left right both bilateral small trace size silhouette first second upper lower".split())
-_PREPOSITIONS = frozenset("at of in within with through involving along over overlying without".split())
+_FILLERS = word_set("the pulmonary left right both bilateral small trace size silhouette first second upper lower")
+_PREPOSITIONS = word_set("at of in within with through involving along over overlying without")
+
+Seen = dict[str, list[tuple[str, int]]]
 
 
 class Mentions:
@@ -20,13 +22,13 @@ class Mentions:
 
     def __init__(self) -> None:
         self._names = Phrases[tuple[int, int]]()  # a role and the number of a wording
-        self._wordings: list[tuple[str, bool, Phrases[int]]] = []
+        self._wordings: list[tuple[str, Wording, Phrases[int]]] = []
         self._key_words: set[str] = set()
 
     def add(self, finding: str, wording: Wording, phrases: Iterable[list[str]], ignore: Iterable[list[str]]) -> None:
         """Look for a built-in wording, with a site's own phrases, and report it under the model's name `finding`."""
         number, places = len(self._wordings), Phrases[int]()
-        self._wordings.append((finding, wording.needs_place, places))
+        self._wordings.append((finding, wording, places))
         for role, found in (
             (_PHRASE, [*spell_out(wording.phrases), *phrases]),
             (_SIGN, list(spell_out(wording.signs))),
@@ -36,29 +38,39 @@ class Mentions:
                 self._names.meanings(words).append((role, number))
                 if role != _IGNORE:
                     self._key_words.add(max(words, key=len))
-        for role, patterns in ((_ELSEWHERE, wording.elsewhere), (_PLACE, wording.places), (_SIGN, wording.signs)):
+        roles = {_ELSEWHERE: wording.elsewhere, _PLACE: wording.places, _SIGN: wording.signs, _HINT: wording.hints}
+        for role, patterns in roles.items():
             for words in spell_out(patterns):
                 places.meanings(words).append(role)
 
-    def read(self, sentences: list[list[str]]) -> dict[str, int]:
-        """For each finding that the sentences mention, the highest certainty of its mentions."""
+    def read(self, sentences: list[list[str]], seen: Seen) -> dict[str, int]:
+        """For each finding that the sentences mention, the highest certainty of its mentions.
+
+        Reports repeat their template's sentences, so what each one says is kept in `seen`.
+        """
         highest: dict[str, int] = {}
         for words in sentences:
-            if self._key_words.isdisjoint(words):
-                continue
-            marks = None
-            for role, number, start, end in self._named(words):
-                finding, needs_place, places = self._wordings[number]
-                marks = marks or cues.mark(words)
-                found = certainty(words, marks, start, end)
-                if found <= highest.get(finding, -1):
-                    continue
-                if role == _SIGN:
-                    in_place = _is_in_place(places, words, marks, start, end)
-                    if in_place is False or (in_place is None and needs_place):
-                        continue
-                highest[finding] = found
+            if not self._key_words.isdisjoint(words):
+                key = " ".join(words)
+                if key not in seen:
+                    seen[key] = self._read_sentence(words)
+                for finding, found in seen[key]:
+                    if found > highest.get(finding, -1):
+                        highest[finding] = found
         return highest
+
+    def _read_sentence(self, words: list[str]) -> list[tuple[str, int]]:
+        named = self._named(words)
+        marks = cues.mark(words) if named else []
+        mentions = []
+        for role, number, start, end in named:
+            finding, wording, places = self._wordings[number]
+            if role == _PHRASE or _is_in_place(places, wording.needs_place, words, marks, start, end):
+                found = certainty(words, marks, start, end)
+                if found == PRESENT and not wording.is_appearance and is_alternative(words, start, end):
+                    found = UNCERTAIN
+                mentions.append((finding, IMPLIED if wording.is_indirect and found == PRESENT else found))
+        return mentions
 
     def _named(self, words: list[str]) -> list[tuple[int, int, int, int]]:
         """The role, wording, start and end of each phrase and sign that touches no phrase to ignore."""
@@ -70,8 +82,8 @@ class Mentions:
         return [name for name in named if name[3] - 1 not in ignored[name[1]]] if ignored else named
 
 
-def _is_in_place(places: Phrases[int], words: list[str], marks: Marks, start: int, end: int) -> bool | None:
-    """Whether the sign in `words[start:end]` is at one of its finding's places. None if the sentence names no place.
+def _is_in_place(places: Phrases[int], needs_place: bool, words: list[str], marks: Marks, start: int, end: int) -> bool:
+    """Whether the sign in `words[start:end]` is at one of its finding's places.
 
     In order, a sign belongs to the place just before it ("rib fracture"), just after it ("fracture of C2"), further
     before it ("the heart is enlarged"), or further after it ("fracture and subluxation of C5").
@@ -84,12 +96,14 @@ def _is_in_place(places: Phrases[int], words: list[str], marks: Marks, start: in
             roles.update(dict.fromkeys(range(first + begins, first + ends), meanings[0]))
             latest, taken = begins, ends
     if len(roles) <= end - start:
-        return None
+        return not needs_place
     left, left_is_near = _nearest(roles, words, marks, range(start - 1, first - 1, -1))
     if left_is_near:
-        return left
+        return bool(left)
     right, right_is_near = _nearest(roles, words, marks, range(end, min(len(words), end + _REACH)))
-    return right if right_is_near or left is None else left
+    if left is None and right is None:
+        return not needs_place or _HINT in roles.values()
+    return bool(right if right_is_near or left is None else left)
 
 
 def _nearest(roles: dict[int, int], words: list[str], marks: Marks, path: range) -> tuple[bool | None, bool]:
@@ -99,7 +113,9 @@ def _nearest(roles: dict[int, int], words: list[str], marks: Marks, path: range)
         role, kind = roles.get(place), marks[place]
         if role in (_PLACE, _ELSEWHERE):
             return role == _PLACE or _is_listed(roles, words, range(place, path.stop, path.step)), near
-        if kind is cues.END or (not near and words[place] == "normal"):
+        if kind is cues.END and words[place] != "there":
+            break
+        if not near and words[place] == "normal" and words[place + 1] not in ("or", "to"):
             break
         if not leftward and kind in (cues.NO, cues.NO_OTHER, cues.COMMA) and words[place - 1] not in _FILLERS:
             break

@@ -22,7 +22,7 @@ _QUESTION_ENDS = re.compile(r"\?(?<=\w\?)")
 _ITEM_NUMBER = re.compile(r"\)(?:(?<=[ (]\d\))|(?<=[ (]\d\d\)))")
 _RANGE = re.compile(r"-(?<=\d-) ?(?=\d)")
 _DASH = re.compile(r"-(?:-|(?<= -)|(?= ))")
-_SPACES = str.maketrans(dict.fromkeys("-_*#\"[]{}<>+^\\`\t\0", " ") | {"'": " ", "!": "\n", "=": ":", "|": ";"})
+_SPACES = str.maketrans(dict.fromkeys('-_*#"[]{}<>+^\\`\t\0', " ") | {"'": " ", "!": "\n", "=": ":", "|": ";"})
 
 
 def sentences(text: str) -> list[str]:
@@ -33,8 +33,8 @@ def sentences(text: str) -> list[str]:
     if ")" in text:
         text = _ITEM_NUMBER.sub("\n", text.replace("(-)", " negative ").replace("(s)", "s"))
     if "-" in text:
-        text = _DASH.sub(",", _RANGE.sub(" to ", text))
-    text = text.replace("n't", " not").replace("&", " and ").translate(_SPACES)
+        text = _DASH.sub(",", _RANGE.sub(" to ", text.replace(" -ve", " negative")))
+    text = text.replace("can't", "cannot").replace("n't", " not").replace("&", " and ").translate(_SPACES)
     for sign in ",:;/?()":
         text = text.replace(sign, f" {sign} ")
     return text.split("\n")
@@ -42,6 +42,10 @@ def sentences(text: str) -> list[str]:
 
 def words_of(text: str) -> list[str]:
     return " ".join(sentences(text.lower())).split()
+
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
 
 
 def spell_out(patterns: str) -> Iterator[list[str]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from mmc_exporter.inputs.reports.rules.phrases import spell_out
+from mmc_exporter.inputs.reports.rules.phrases import spell_out, word_set
 
 PARAGRAPH = "\x01"
 _FINDINGS, _IMPRESSION, _ORGAN, _HISTORY, _DETAILS, _ADDENDUM, _ORIGINAL = range(7)
@@ -23,16 +23,19 @@ _NAMES = {
     _DETAILS: """comparison|comparisons|prior|priors [study|studies|exam|exams|film|films];
         technique|protocol|contrast|procedure|exam|examination|study|views|dose; radiation dose;
         recommendation|recommendations; [electronically] signed|dictated by""",
-    _ADDENDUM: "addendum|addenda|amendment|correction; addended|amended|corrected report",
+    _ADDENDUM: "[report] addendum|addenda|amendment|correction; addended|amended|corrected report",
     _ORIGINAL: "original [final] report; end [of] addendum; addendum ends|end",
 }
 HEADINGS = {" ".join(words): kind for kind, names in _NAMES.items() for words in spell_out(names)}
-_FIRST_WORDS = frozenset(name.split()[0] for name in HEADINGS)
 # These are headings before a colon even when no full stop or line break comes first.
-_ANYWHERE = frozenset(
-    "findings impression conclusion indication indications history comparison technique addendum".split()
+_ANYWHERE = word_set(
+    "findings impression conclusion indication indications history reason comparison technique addendum"
 )
+_NOT_BEFORE_A_HEADING = frozenset(("the", "of", "with", "in", "for", "by", "social"))
+_MODALITIES = word_set("ct cta ctpa xr cr dx mr mri mra mg")
+_NOT_IN_A_TITLE = word_set(": , is are no shows showed demonstrates demonstrated reveals confirms positive")
 _OPEN_WITHOUT_COLON = ("findings", "impression", "conclusion", "addendum")
+_FIRST_WORDS = frozenset((*_OPEN_WITHOUT_COLON, "indication", "clinical", "history", "original", "end"))
 
 
 @dataclass
@@ -44,6 +47,8 @@ class _Section:
 def statements(sentences: list[str]) -> list[list[list[str]]]:
     """The sentences that count, as words: first those of the report itself, and then those of each addendum."""
     sections = _sections(sentences)
+    if (opening := sections[0].sentences) and len(opening) + len(sections) > 2 and _is_title(opening[0]):
+        del opening[0]
     last_findings = max((n for n, section in enumerate(sections) if section.kind == _FINDINGS), default=-1)
     has_result = last_findings >= 0 or any(section.kind == _IMPRESSION for section in sections)
     parts: list[list[list[str]]] = [[]]
@@ -57,20 +62,25 @@ def statements(sentences: list[str]) -> list[list[list[str]]]:
         if section.kind in (None, _HISTORY, _DETAILS) and number < last_findings:
             continue
         if section.kind in (_HISTORY, _DETAILS):
-            own = _unheaded_findings(own, may_run_on=section.kind == _HISTORY and has_result)
+            own = _unheaded_findings(own, is_history=section.kind == _HISTORY, has_result=has_result)
         part += [words for words in own if words[0] != PARAGRAPH]
     return parts
 
 
-def _unheaded_findings(sentences: list[list[str]], *, may_run_on: bool) -> list[list[str]]:
+def _is_title(words: list[str]) -> bool:
+    """Whether a sentence only names the study, as "CTA chest for pulmonary embolism" does."""
+    return words[0] in _MODALITIES and _NOT_IN_A_TITLE.isdisjoint(words)
+
+
+def _unheaded_findings(sentences: list[list[str]], *, is_history: bool, has_result: bool) -> list[list[str]]:
     """The findings that follow a section such as the history without a heading of their own.
 
-    They start at a blank line or a `Name: value` line. Otherwise the section ends with its first sentence, unless it
-    may run on to the next heading.
+    Such a section ends with its first sentence. Only a history runs on, if it can: to a blank line, a `Name: value`
+    line or the impression.
     """
     first = next((n for n, words in enumerate(sentences) if words[0] != PARAGRAPH), len(sentences))
     rest = sentences[first + 1 :]
-    if not may_run_on and [PARAGRAPH] not in rest[:-1]:
+    if not is_history or not (has_result or [PARAGRAPH] in rest[:-1]):
         return rest
     return rest[next((n for n, words in enumerate(rest) if words[0] == PARAGRAPH or ":" in words), len(rest)) :]
 
@@ -99,7 +109,8 @@ def _headings(words: list[str]) -> Iterator[tuple[int, int, int]]:
     for colon in [n for n, word in enumerate(words) if word == ":"]:
         for first in range(max(start, colon - 4), colon):
             kind = HEADINGS.get(" ".join(words[first:colon]))
-            if kind is not None and (first == start or words[colon - 1] in _ANYWHERE):
+            inline = words[colon - 1] in _ANYWHERE and words[first - 1] not in _NOT_BEFORE_A_HEADING
+            if kind is not None and (first == start or inline):
                 yield first, colon + 1, kind
                 start = colon + 1
                 break
@@ -113,12 +124,14 @@ def _headings(words: list[str]) -> Iterator[tuple[int, int, int]]:
 
 def _heading_without_colon(words: list[str]) -> tuple[int, int, int] | None:
     """A heading that starts a sentence, as in `History - cough` or `ADDENDUM by Dr Lee`."""
+    if words[0] not in _FIRST_WORDS:
+        return None
     for end in range(min(3, len(words)), 0, -1):
         kind = HEADINGS.get(" ".join(words[:end]))
         following = words[end] if end < len(words) else ","
-        if kind == _ORIGINAL or (kind == _ADDENDUM and words[0] in _OPEN_WITHOUT_COLON):
+        if kind in (_ORIGINAL, _ADDENDUM):
             return 0, end, kind
-        if kind == _HISTORY and words[0] in ("indication", "clinical", "history") and following == ",":
+        if kind == _HISTORY and following == ",":
             return 0, end, kind
         if kind is not None and end == 1 and words[0] in _OPEN_WITHOUT_COLON:
             # "Findings suggest edema" is no heading, but it is no part of the history either.
