@@ -114,3 +114,37 @@ def reports_a_second(texts: Sequence[str]) -> float:
     start = time.process_time()
     labeller.label(texts)
     return len(texts) / (time.process_time() - start)
+
+
+def longer(reports: Sequence[Report], joined: int) -> list[str]:
+    """Wrapped reports of a hospital's length, each made of the findings and impressions of several."""
+    bodies = [report.text.partition("FINDINGS:")[2].replace("IMPRESSION:", "") for report in reports]
+    groups = (bodies[first : first + joined] for first in range(0, len(bodies) - joined + 1, joined))
+    return [wrapped("INDICATION: Cough.\nFINDINGS:" + " ".join(group)) for group in groups]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", nargs="?", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--held-out", action="store_true", help="score the held-out part too")
+    arguments = parser.parse_args()
+    for part in ("development", "validation", *["held out"] * arguments.held_out):
+        reports, rows = open_i(arguments.data, part), negex(arguments.data, part)
+        plain, at_70 = score_reports(reports), score_reports(reports, wrapped)
+        print(f"## {part}: {len(reports)} reports\n")
+        figures = (
+            (name, c[True, True], c[True, False], c[False, True], f"{f1(c):.3f}", f"{f1(at_70[name]):.3f}")
+            for name, c in plain.items()
+        )
+        print(table(("Finding", "Found", "Missed", "False", "F1", "F1, wrapped"), figures))
+        counts = score_negation(rows)
+        negated = counts[True, True] + counts[True, False]
+        print(f"NegEx, {len(rows)} rows, {negated} negated: accuracy {accuracy(counts):.3f}, F1 {f1(counts):.3f}\n")
+    reports = open_i(arguments.data, "development")
+    for texts in ([report.text for report in reports], longer(reports, 3), longer(reports, 6)):
+        length = sum(map(len, texts)) / len(texts)
+        print(f"{length:,.0f} characters a report: {reports_a_second(texts):,.0f} reports a CPU-second")
+
+
+if __name__ == "__main__":
+    main()

@@ -13,6 +13,11 @@ WORDINGS = {
     "pneumothorax": r"""
         0 Pneumothorax: None.
         0 Pneumothorax: no
+        0 Pneumothorax:¶- None
+        1 Pneumothorax:¶¶Small, on the right.
+        0 HISTORY:¶FINDINGS¶No pneumothorax.
+        1 HISTORY:¶IMPRESSION¶Pneumothorax.¶FINDINGS: As above.
+        1 Left pneumothorax. ADDENDUM: FINDINGS: No effusion.
         0 Pneumothorax - absent
         0 Pneumothorax? No.
         0 Pneumothorax: Not identified.
@@ -267,6 +272,7 @@ WORDINGS = {
         1 Acute left subdural haematoma.
         1 Small extradural haemorrhage.
         1 Traumatic SAH.
+        1 Brain shows a hematoma and the rest normal
         1 Blood in the occipital horns of the lateral ventricles.
         1 Right basal ganglia hemorrhage with intraventricular extension.
         1 Haemorrhagic contusions in both frontal lobes.

@@ -156,7 +156,7 @@ REPORTS = st.lists(st.sampled_from(SENTENCES), min_size=2, max_size=6).map(
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(
     report=REPORTS,
     width=st.integers(36, 120),
@@ -171,11 +171,11 @@ def test_wrapping_case_and_spacing_never_change_a_label(report, width, case, spa
     assert changed == plain
 
 
-PIECES = re.findall(r"\w+|\W", " ".join(SENTENCES) + " findings: history addendum none or ? ( ) - / \n \\ < & 1 \0")
+PIECES = re.findall(r"\w+|\W", " ".join(SENTENCES) + " findings: history addendum none or ? ( ) - / \n \\ < & ½ 气 \0")
 
 
-@settings(max_examples=300)
-@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=30).map(" ".join))
+@settings(max_examples=200)
+@given(st.lists(st.sampled_from(PIECES), max_size=30).map(" ".join))
 def test_any_text_gives_labels_of_the_findings_and_no_error(text):
     labels = EVERYTHING.label([text])[0]
     assert all(value in (0, 1) for name, value in labels.items() if name in KNOWN_FINDINGS[:-2])

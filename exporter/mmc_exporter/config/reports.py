@@ -3,10 +3,11 @@
 from typing import Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, field_serializer, field_validator, model_validator
+from pydantic import Field, SecretStr, ValidationInfo, field_serializer, field_validator, model_validator
 
 from mmc_exporter.config.section import Section
 from mmc_exporter.domain.columns import PREDICTION_PREFIX, normal_name
+from mmc_exporter.domain.findings import KNOWN_FINDINGS, known_finding
 
 
 class FindingConfig(Section):
@@ -14,10 +15,10 @@ class FindingConfig(Section):
 
     place = "a finding of reports.findings"
 
-    same_as: str | None = Field(None, min_length=1)
-    phrases: list[str] = Field([])
-    ignore_phrases: list[str] = Field([])
-    description: str | None = Field(None, min_length=1)  # what it means, for a language model
+    same_as: str | None = Field(default=None, min_length=1)
+    phrases: list[str] = Field(default=[])
+    ignore_phrases: list[str] = Field(default=[])
+    description: str | None = Field(default=None, min_length=1)  # what it means, for a language model
 
     @field_validator("phrases", "ignore_phrases")
     @classmethod
@@ -53,6 +54,16 @@ class ReportsConfig(Section):
         if len(named) < len(entries):
             raise ValueError("one finding is given twice, in two spellings")
         return named
+
+    @field_validator("findings")
+    @classmethod
+    def _can_be_labelled(cls, entries: dict[str, FindingConfig], info: ValidationInfo) -> dict[str, FindingConfig]:
+        for name, entry in entries.items() if info.data.get("labeller") == "rules" else ():
+            if entry.same_as and not known_finding(entry.same_as):
+                raise ValueError(f"same_as of {name} must be one of {', '.join(KNOWN_FINDINGS)}")
+            if not (entry.same_as or entry.phrases or known_finding(name)):
+                raise ValueError(f"the built-in labeller does not know {name}. Give it phrases, or same_as")
+        return entries
 
     @field_validator("url")
     @classmethod

@@ -93,7 +93,8 @@ def _starts_statement(words: list[str], marks: Marks, first: int, mention: int) 
 
 def _after(words: list[str], marks: Marks, start: int, end: int) -> int | None:
     """What the cues to the right say, as in "has resolved", "cannot be excluded" or ": none"."""
-    joint, joint_at, has_verb = None, 0, False
+    joint: str | None = None
+    joint_at, has_verb = 0, False
     for place in range(end, min(len(words), end + _REACH)):
         kind = marks[place]
         if kind is None or kind in _PASSED:
@@ -130,6 +131,7 @@ def _shares_verb(joint: str | None, between: list[str]) -> bool:
 
 def _answer(words: list[str], marks: Marks, first: int) -> int:
     """What a template's field says, as in "Pneumothorax: none"."""
+    first += words[first : first + 1] == [","]  # a dash or a bullet
     if first >= len(words) or words[first : first + 3] == ["n", "/", "a"]:
         return ASKED
     if words[first] in ("normal", "unremarkable", "clear", "patent", "0", "false", "n"):

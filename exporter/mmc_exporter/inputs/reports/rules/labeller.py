@@ -118,7 +118,7 @@ def _in_own_words(reader: Reader, known: str, own: FindingConfig) -> Reader:
 def _forms(phrases: list[str]) -> Iterator[list[str]]:
     """The words of each of a site's phrases, and of its regular plurals."""
     for phrase in phrases:
-        *start, last = words_of(plain_text(phrase))
+        *start, last = words_of(plain_text(phrase)) or words_of(phrase)
         for form in (last, last + "s", last + "es", last.removesuffix("y") + "ies"):
             yield [*start, form]
 

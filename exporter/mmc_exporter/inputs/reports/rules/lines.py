@@ -37,7 +37,8 @@ def unwrap(text: str) -> str:
     width = max(map(len, lines), default=0)
     # Prose has full stops, and so its lines may be wrapped. A list without any has one statement a line.
     full = min(0.8 * width, 55) if "." in text and width > 24 else 60
-    joined, previous, blank, in_list = [], "", False, False
+    joined: list[str] = []
+    previous, blank, in_list = "", False, False
     for line in lines:
         if not line:
             blank = True
@@ -51,11 +52,15 @@ def unwrap(text: str) -> str:
             joint, in_list = f"\n{PARAGRAPH}\n" if blank else "\n", False
             if bullet and line[0] in "-*>":
                 line = line[bullet.end() :]
-            if len(line) < 40 and line.strip("*#=_- ").lower() in HEADINGS:
+            if _is_heading(line):
                 line += ":"
         joined += (joint, line)
         previous, blank = line, False
     return "".join(joined)
+
+
+def _is_heading(line: str) -> bool:
+    return len(line) < 40 and line.strip("*#=_- ").lower() in HEADINGS
 
 
 def _runs_on(line: str, following: str, full: float, *, apart: bool) -> bool:
@@ -63,6 +68,8 @@ def _runs_on(line: str, following: str, full: float, *, apart: bool) -> bool:
     if line[-1] in ".!":
         return line[-4:].lower() == " vs."
     last, first = line.rpartition(" ")[2].lower(), following.partition(" ")[0]
+    if line[-1] == ":":
+        return not (_FIELD.match(following) or _is_heading(following))
     if last in _CONJUNCTIONS or line[-1] in ",/":
         return True
     is_full = len(line) + len(first) + 2 > full
@@ -70,7 +77,7 @@ def _runs_on(line: str, following: str, full: float, *, apart: bool) -> bool:
         return False
     if ":" in following and last not in _NEVER_LAST and last not in _ADJECTIVES and _FIELD.match(following):
         return False
-    if line[-1] in ":?-":
+    if line[-1] in "?-":
         return True
     if first[1:].islower() and first[0].isupper() and not line.istitle():
         return last in _NEVER_LAST and first not in ("There", "The", "No")

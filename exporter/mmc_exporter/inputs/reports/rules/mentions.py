@@ -75,7 +75,7 @@ class Mentions:
     def _named(self, words: list[str]) -> list[tuple[int, int, int, int]]:
         """The role, wording, start and end of each phrase and sign that touches no phrase to ignore."""
         named = [(*meaning, start, end) for start, end, meanings in self._names.find(words) for meaning in meanings]
-        ignored = defaultdict(set)
+        ignored = defaultdict[int, set[int]](set)
         for role, number, start, end in named:
             if role == _IGNORE:
                 ignored[number].update(range(start, end))
@@ -115,7 +115,7 @@ def _nearest(roles: dict[int, int], words: list[str], marks: Marks, path: range)
             return role == _PLACE or _is_listed(roles, words, range(place, path.stop, path.step)), near
         if kind is cues.END and words[place] != "there":
             break
-        if not near and words[place] == "normal" and words[place + 1] not in ("or", "to"):
+        if not near and words[place] == "normal" and words[place + 1 : place + 2] not in (["or"], ["to"]):
             break
         if not leftward and kind in (cues.NO, cues.NO_OTHER, cues.COMMA) and words[place - 1] not in _FILLERS:
             break

@@ -49,8 +49,13 @@ def statements(sentences: list[str]) -> list[list[list[str]]]:
     sections = _sections(sentences)
     if (opening := sections[0].sentences) and len(opening) + len(sections) > 2 and _is_title(opening[0]):
         del opening[0]
-    last_findings = max((n for n, section in enumerate(sections) if section.kind == _FINDINGS), default=-1)
-    has_result = last_findings >= 0 or any(section.kind == _IMPRESSION for section in sections)
+    kinds = [section.kind for section in sections]
+    has_result = _FINDINGS in kinds or _IMPRESSION in kinds
+    before_findings, is_ahead = set(), False
+    for number, kind in reversed(list(enumerate(kinds))):
+        is_ahead = kind == _FINDINGS or (is_ahead and kind != _ADDENDUM)
+        if is_ahead:
+            before_findings.add(number)
     parts: list[list[list[str]]] = [[]]
     part = parts[0]
     for number, section in enumerate(sections):
@@ -59,7 +64,7 @@ def statements(sentences: list[str]) -> list[list[list[str]]]:
             parts.append(part := [])
         elif section.kind == _ORIGINAL or (part and not parts[0] and section.kind != _ORGAN):
             part = parts[0]  # an addendum at the top ends where the report begins
-        if section.kind in (None, _HISTORY, _DETAILS) and number < last_findings:
+        if section.kind in (None, _HISTORY, _DETAILS) and number in before_findings:
             continue
         if section.kind in (_HISTORY, _DETAILS):
             own = _unheaded_findings(own, is_history=section.kind == _HISTORY, has_result=has_result)
