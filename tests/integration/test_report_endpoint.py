@@ -135,10 +135,17 @@ def test_an_answer_outside_the_schema_is_a_failure_and_never_0(server, wrong):
 @pytest.mark.parametrize("cause", ["Check reports.api_key", "HTTP 500", "ReadTimeoutError", "no JSON object"])
 def test_a_broken_server_is_given_up_after_one_round_of_requests(server, cause):
     server.answer = lambda report: FAULTS[cause]
-    reader = labeller(server.url, timeout_seconds=0.2 if FAULTS[cause] is HANG else 60)
+    reader = labeller(server.url, timeout_seconds=0.1 if FAULTS[cause] is HANG else 60)
     assert reader.label([f"Report {number}" for number in range(500)]) == [None] * 500
     assert reader.label(["One more."]) == [None]
     assert len(set(server.reports)) <= 4 + 1 and cause in reader.failure
+
+
+def test_a_report_that_makes_the_server_restart_blocks_no_other(server):
+    replies = [DROP, DROP, DROP, NORMAL, NORMAL]
+    server.answer = lambda report: replies.pop(0)
+    reader = labeller(server.url, parallel_requests=1, timeout_seconds=0.5)
+    assert reader.label(["Poison.", "Fine."]) == [None, {"ich": 0}]
 
 
 def test_a_server_that_is_not_running_costs_no_wait():

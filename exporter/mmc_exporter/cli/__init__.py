@@ -10,6 +10,7 @@ from mmc_exporter.cli.demo import demo
 from mmc_exporter.cli.explain import explain
 from mmc_exporter.cli.export import export
 from mmc_exporter.cli.finetune import finetune
+from mmc_exporter.cli.labeller import labeller
 from mmc_exporter.cli.report import report
 from mmc_exporter.cli.review import review
 from mmc_exporter.cli.run import run, serve
@@ -24,5 +25,5 @@ def main() -> None:
     """
 
 
-for command in (finetune, demo, check, run, serve, export, explain, review, calibrate, report, audit):
+for command in (finetune, demo, check, run, serve, export, explain, labeller, review, calibrate, report, audit):
     main.add_command(command)

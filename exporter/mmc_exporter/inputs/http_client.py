@@ -27,6 +27,10 @@ _ADVICE: Advice = {
 }
 
 
+class FellSilentError(ExporterError):
+    """The endpoint took a request, and then timed out or hung up."""
+
+
 def post_json(
     url: str,
     body: object,
@@ -53,7 +57,8 @@ def post_json(
     except urllib3.exceptions.HTTPError as error:
         cause = type(getattr(error, "reason", error)).__name__
         next_step = advice.get(cause, "Check its address, and that it is running.")
-        raise endpoint_failure(setting, f"gave no answer ({cause})", next_step) from None
+        failure = endpoint_failure(setting, f"gave no answer ({cause})", next_step)
+        raise FellSilentError(*failure.args) if cause in ("ReadTimeoutError", "ProtocolError") else failure from None
     except ValueError:  # its text quotes the header
         raise endpoint_failure(setting, "cannot be sent this key", f"Check {key_setting} for line breaks.") from None
     if reply.status != 200:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
@@ -14,7 +15,7 @@ from mmc_exporter.config.reports import ReportsConfig
 from mmc_exporter.domain.outputs import Output
 from mmc_exporter.domain.values import MAX_MAGNITUDE
 from mmc_exporter.errors import ExporterError
-from mmc_exporter.inputs.http_client import Advice, endpoint_failure, post_json, proxy_for
+from mmc_exporter.inputs.http_client import Advice, FellSilentError, endpoint_failure, post_json, proxy_for
 from mmc_exporter.inputs.reports import prompt
 
 MAX_REPORT_CHARACTERS = 30_000
@@ -32,6 +33,7 @@ RETRY = urllib3.Retry(
     raise_on_status=False,
 )
 TRIAL_REPORT = "IMPRESSION: Normal study."
+RECOVERY_SECONDS = 20
 
 _SETTING = "reports.url"
 _ADVICE: Advice = {
@@ -80,22 +82,30 @@ class EndpointLabeller:
         if len(text) > MAX_REPORT_CHARACTERS:
             self._last_failure = f"a report of over {MAX_REPORT_CHARACTERS:,} characters is not sent to the endpoint."
             return None
-        if self._outage:
-            return None
+        with self._trying:
+            if self._outage:
+                return None
         try:
             return self._ask(text)
         except ExporterError as error:
             self._last_failure = str(error)
-        self._try_server()
+            # The report may have stalled the server, or made it restart.
+            patience = min(RECOVERY_SECONDS, 5 * self._config.timeout_seconds) * isinstance(error, FellSilentError)
+        with self._trying:
+            self._outage = self._outage or self._fault_of_server(patience)
         return None
 
-    def _try_server(self) -> None:
-        with self._trying:
-            if not self._outage:
-                try:
-                    self._ask(TRIAL_REPORT)
-                except ExporterError as error:
-                    self._outage = str(error)
+    def _fault_of_server(self, patience: float) -> str | None:
+        """Why the server fails on our own report for this many seconds, or None as soon as it labels it."""
+        deadline = time.monotonic() + patience
+        while True:
+            try:
+                self._ask(TRIAL_REPORT)
+                return None
+            except ExporterError as error:
+                if time.monotonic() >= deadline:
+                    return str(error)
+            time.sleep(patience / 10)
 
     def _ask(self, text: str) -> dict[str, float]:
         reply = post_json(

@@ -19,7 +19,7 @@ from mmc_exporter.domain.fields import Fields
 from mmc_exporter.domain.times import Moment, date_order, parse_time
 from mmc_exporter.domain.values import AmbiguousError
 from mmc_exporter.errors import ExporterError, SourceDownError
-from mmc_exporter.inputs.tables.formats import open_csv, open_parquet
+from mmc_exporter.inputs.tables.formats import Opened, Wanted, open_csv, open_parquet
 from mmc_exporter.inputs.tables.table import Rows, TimeCensus, quoted
 
 MEMORY_LIMIT = "1GB"
@@ -35,16 +35,10 @@ class FileTable:
 
     def __init__(self, path: Path, fields: Fields, zone: ZoneInfo, *, reports: bool) -> None:
         self._path = path
-        with ExitStack() as resources, self._translating_errors():
-            before = path.stat()
-            with path.open("rb") as file:
-                opener = open_parquet if file.read(4) == b"PAR1" else open_csv
-            self._database = resources.enter_context(_private_database())
-            self.layout, self.decimal_marks, self._reports = opener(self._database, path, fields, reports)
+        with ExitStack() as resources, translating_errors(path):
+            self._database, opened = resources.enter_context(open_file(path, Wanted(fields=fields, reports=reports)))
+            self.layout, self.decimal_marks, self._reports = opened
             self._names: Sequence[str] = list(self.layout.used)
-            after = path.stat()
-            if (after.st_mtime_ns, after.st_size) != (before.st_mtime_ns, before.st_size):
-                raise SourceDownError(f"{path} changed while it was being read. Run again once it is complete.")
             times = self._database.sql(f"SELECT _row, {ACQUIRED_AT} FROM source ORDER BY _row").to_arrow_table()
             self._row_numbers = times["_row"].to_numpy()
             self._moments = self._parse_times(times[ACQUIRED_AT].to_pylist(), zone)
@@ -59,7 +53,7 @@ class FileTable:
         positions = self._positions_between(first, last)
         numbers = self._row_numbers[positions]
         names = [name for name in self._names if name != REPORT_TEXT]
-        with self._translating_errors():
+        with translating_errors(self._path):
             self._database.register("wanted", pa.table({"_row": numbers}))
             table = self._database.sql(
                 f"SELECT {', '.join(map(quoted, names))} FROM source "
@@ -108,29 +102,44 @@ class FileTable:
                 continue
         return list(map(distinct.get, texts))
 
-    @contextmanager
-    def _translating_errors(self) -> Iterator[None]:
-        """Turn a failure to read the file into an ExporterError.
 
-        DuckDB's own messages quote whole rows, so only a line number is taken from them.
-        """
-        try:
-            yield
-        except OSError as error:
-            if error.errno is None:  # Arrow's, on unpacking
-                raise ExporterError(f"{self._path.name} cannot be unpacked. Check that it is complete.") from None
-            raise SourceDownError(f"cannot read {self._path}: {error.strerror}. Check `file`.") from None
-        except duckdb.OutOfMemoryException:
-            raise ExporterError(f"{self._path.name} has rows too large to read. Check its embeddings.") from None
-        except (duckdb.Error, pa.ArrowException, UnicodeError) as error:
-            line = re.search(r"CSV Error on Line: (\d+)", str(error))
-            place = f"{self._path.name}, line {line[1]}" if line else self._path.name
-            if isinstance(error, UnicodeError) or re.search("unicode|utf-?8 encod", str(error), re.IGNORECASE):
-                raise ExporterError(f'{place}: the text is not UTF-8. Save the file as "CSV UTF-8".') from None
-            raise ExporterError(
-                f"{place}: cannot be read as CSV or Parquet. Check that the file is complete, that its quotes are "
-                "closed, and that no row has more cells than the header."
-            ) from None
+@contextmanager
+def open_file(path: Path, wanted: Wanted) -> Iterator[tuple[duckdb.DuckDBPyConnection, Opened]]:
+    """Load a CSV or Parquet file into a database of its own."""
+    before = path.stat()
+    with path.open("rb") as file:
+        opener = open_parquet if file.read(4) == b"PAR1" else open_csv
+    with _private_database() as database:
+        opened = opener(database, path, wanted)
+        after = path.stat()
+        if (after.st_mtime_ns, after.st_size) != (before.st_mtime_ns, before.st_size):
+            raise SourceDownError(f"{path} changed while it was being read. Run again once it is complete.")
+        yield database, opened
+
+
+@contextmanager
+def translating_errors(path: Path) -> Iterator[None]:
+    """Turn a failure to read the file into an ExporterError.
+
+    DuckDB's own messages quote whole rows, so only a line number is taken from them.
+    """
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None:  # Arrow's, on unpacking
+            raise ExporterError(f"{path.name} cannot be unpacked. Check that it is complete.") from None
+        raise SourceDownError(f"cannot read {path}: {error.strerror}. Check `file`.") from None
+    except duckdb.OutOfMemoryException:
+        raise ExporterError(f"{path.name} has rows too large to read. Check its embeddings.") from None
+    except (duckdb.Error, pa.ArrowException, UnicodeError) as error:
+        line = re.search(r"CSV Error on Line: (\d+)", str(error))
+        place = f"{path.name}, line {line[1]}" if line else path.name
+        if isinstance(error, UnicodeError) or re.search("unicode|utf-?8 encod", str(error), re.IGNORECASE):
+            raise ExporterError(f'{place}: the text is not UTF-8. Save the file as "CSV UTF-8".') from None
+        raise ExporterError(
+            f"{place}: cannot be read as CSV or Parquet. Check that the file is complete, that its quotes are "
+            "closed, and that no row has more cells than the header."
+        ) from None
 
 
 @contextmanager

@@ -7,6 +7,7 @@ are never among them.
 import glob
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,11 +15,11 @@ import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
 from mmc_exporter.domain.ages import PATIENT_AGE
-from mmc_exporter.domain.columns import ACQUIRED_AT, EMBEDDING, IMAGE_ID, LABEL_PREFIX, PREDICTION_PREFIX, name_key
+from mmc_exporter.domain.columns import EMBEDDING, LABEL_PREFIX, PREDICTION_PREFIX, REPORT_TEXT, name_key
 from mmc_exporter.domain.fields import Fields
 from mmc_exporter.domain.values import DecimalMark
 from mmc_exporter.errors import ExporterError
-from mmc_exporter.inputs.tables.layout import Layout, match_columns
+from mmc_exporter.inputs.tables.layout import REQUIRED_COLUMNS, Layout, match_columns
 from mmc_exporter.inputs.tables.line_endings import beginning_of, with_one_line_ending
 from mmc_exporter.inputs.tables.table import VECTOR_CUT, VECTOR_TEXT_CUT, quoted
 
@@ -33,10 +34,19 @@ _AMBIGUOUS_NUMBER = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _DECIMAL = {",": r"[+-]?[\d.]*,\d+([eE][+-]?\d+)?", ".": r"[+-]?(\d*|[\d,]*,\d{3})\.\d+([eE][+-]?\d+)?"}
 
 
-def open_parquet(database: DuckDBPyConnection, path: Path, fields: Fields, reports: bool) -> Opened:
+@dataclass(frozen=True, kw_only=True)
+class Wanted:
+    """What to read from a file."""
+
+    fields: Fields
+    reports: bool
+    required: tuple[str, ...] = REQUIRED_COLUMNS  # the header is the row that has these
+
+
+def open_parquet(database: DuckDBPyConnection, path: Path, wanted: Wanted) -> Opened:
     reader = f"read_parquet({_literal(glob.escape(str(path)))}, hive_partitioning = false)"
     types = {name: kind for name, kind, *_ in database.sql(f"DESCRIBE FROM {reader}").fetchall()}
-    layout = match_columns(list(types), fields, path.name)
+    layout = match_columns(list(types), wanted.fields, path.name, wanted.required)
     expressions = {name: _select_expression(name, quoted(c), types[c]) for name, c in layout.used.items()}
     # pandas writes an interval as a bare count of ticks, whose unit only Arrow's own schema has.
     for column in pq.read_schema(path):
@@ -46,36 +56,37 @@ def open_parquet(database: DuckDBPyConnection, path: Path, fields: Fields, repor
     database.execute(f"CREATE TABLE cells AS SELECT {', '.join(selected)} FROM {reader}")
     database.execute("CREATE VIEW source AS SELECT rowid AS _row, * FROM cells")
     texts = None
-    if reports and (spelling := layout.report_column):
+    if wanted.reports and (spelling := layout.report_column):
         texts = _reports(database, _report_expression(quoted(spelling), types[spelling]), reader)
     return layout, {}, texts
 
 
-def open_csv(database: DuckDBPyConnection, path: Path, fields: Fields, reports: bool) -> Opened:
+def open_csv(database: DuckDBPyConnection, path: Path, wanted: Wanted) -> Opened:
     with with_one_line_ending(path) as readable:
-        reader = f"read_csv({_literal(glob.escape(readable))}, {_CSV_OPTIONS}{_separator_option(path)})"
-        return _load_csv(database, reader, path.name, fields, reports)
+        reader = f"read_csv({_literal(glob.escape(readable))}, {_CSV_OPTIONS}{_separator_option(path, wanted)})"
+        return _load_csv(database, reader, path.name, wanted)
 
 
-def _separator_option(path: Path) -> str:
+def _separator_option(path: Path, wanted: Wanted) -> str:
     """The separator that the header shows. Left to guess, DuckDB may prefer one that the reports are full of."""
     for line in beginning_of(path).split("\n", _TITLE_ROWS)[:_TITLE_ROWS]:
         for separator in ",;|\t":
-            if _likeness_to_header(line.removeprefix("\xef\xbb\xbf").split(separator))[0] == 2:
+            cells = line.removeprefix("\xef\xbb\xbf").split(separator)
+            if len(cells) > 1 and _likeness_to_header(cells, wanted)[0] == len(wanted.required):
                 return f", delim = {_literal(separator)}"
     return ""
 
 
-def _load_csv(database: DuckDBPyConnection, reader: str, subject: str, fields: Fields, reports: bool) -> Opened:
+def _load_csv(database: DuckDBPyConnection, reader: str, subject: str, wanted: Wanted) -> Opened:
     top = database.sql(f"FROM {reader} LIMIT {_TITLE_ROWS}")
     columns, top_rows = top.columns, [[(cell or "").strip() for cell in row] for row in top.fetchall()]
     if not top_rows:
-        raise ExporterError(f"{subject} is empty. It needs a header row with {IMAGE_ID} and {ACQUIRED_AT}.")
-    header_row = max(range(len(top_rows)), key=lambda row: _likeness_to_header(top_rows[row]))
+        raise ExporterError(f"{subject} is empty. It needs a header row with {' and '.join(wanted.required)}.")
+    header_row = max(range(len(top_rows)), key=lambda row: _likeness_to_header(top_rows[row], wanted))
     header = top_rows[header_row]
     if len(columns) == 1 and any(re.search("[,;|\t]", cells[0]) for cells in top_rows):
         raise ExporterError(f"{subject}: its rows cannot be split into cells. Look for a stray or unclosed quote.")
-    layout = match_columns(list(filter(None, header)), fields, subject)
+    layout = match_columns(list(filter(None, header)), wanted.fields, subject, wanted.required)
 
     selected = [
         f"{_select_expression(name, columns[header.index(spelling)], 'VARCHAR')} AS {quoted(name)}"
@@ -84,10 +95,10 @@ def _load_csv(database: DuckDBPyConnection, reader: str, subject: str, fields: F
     named = max(index for index, cell in enumerate(header) if cell) + 1
     overflows = f"trim(concat('', {', '.join(['NULL', *columns[named:]])})) != ''"
     # Each export of a joined file brings its own header.
-    time_name = layout.used[ACQUIRED_AT]
-    spellings = ", ".join(map(_literal, {time_name, f"\ufeff{time_name}", time_name.upper(), time_name.lower()}))
-    names_time = " OR ".join(f"{column} IN ({spellings})" for column in columns)
-    as_header = f"CASE WHEN {names_time} THEN [{', '.join(columns)}] END"
+    known = str({**layout.used, REPORT_TEXT: layout.report_column}[wanted.required[-1]])
+    spellings = ", ".join(map(_literal, {known, f"\ufeff{known}", known.upper(), known.lower()}))
+    names_known = " OR ".join(f"{column} IN ({spellings})" for column in columns)
+    as_header = f"CASE WHEN {names_known} THEN [{', '.join(columns)}] END"
     database.execute(
         f"CREATE TABLE cells AS SELECT {overflows} AS _overflows, {as_header} AS _header, {', '.join(selected)} "
         f"FROM {reader}"
@@ -114,7 +125,7 @@ def _load_csv(database: DuckDBPyConnection, reader: str, subject: str, fields: F
     numbers = [field.name for field in layout.fields if field.kind == "number"]
     numbers += [output.column for output in layout.outputs] + [output.label_column for output in layout.labelled]
     marks, texts = _decimal_marks(database, {name: layout.used[name] for name in numbers}, subject), None
-    if reports and layout.report_column:
+    if wanted.reports and layout.report_column:
         texts = _reports(database, columns[header.index(layout.report_column)], reader)
     return layout, marks, texts
 
@@ -130,8 +141,8 @@ def _report_expression(column: str, type_name: str) -> str:
     return f"decode({column})" if type_name == "BLOB" else f"{column}::VARCHAR"
 
 
-def _likeness_to_header(cells: Sequence[str]) -> tuple[int, int]:
-    required = {name_key(IMAGE_ID), name_key(ACQUIRED_AT)}
+def _likeness_to_header(cells: Sequence[str], wanted: Wanted) -> tuple[int, int]:
+    required = set(map(name_key, wanted.required))
     return len(required.intersection(name_key(cell[:100]) for cell in cells)), sum(cell[:1].isalpha() for cell in cells)
 
 

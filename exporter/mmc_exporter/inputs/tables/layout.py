@@ -24,6 +24,7 @@ from mmc_exporter.domain.outputs import Output
 from mmc_exporter.errors import ExporterError
 
 MAX_FINDINGS = 200
+REQUIRED_COLUMNS = (IMAGE_ID, ACQUIRED_AT)
 
 # Likely, but not safe to assume: `study_id` need not be unique, for example.
 _SIMILAR_NAMES = {
@@ -56,7 +57,9 @@ class Layout:
         return replace(self, outputs=outputs, labelled=labelled)
 
 
-def match_columns(columns: Sequence[str], fields: Fields, subject: str) -> Layout:
+def match_columns(
+    columns: Sequence[str], fields: Fields, subject: str, requires: Sequence[str] = REQUIRED_COLUMNS
+) -> Layout:
     """Match a source's columns to our names, and raise if a required one is missing.
 
     `subject` is what to call the source in a message, such as `view "mmc_images"`.
@@ -75,17 +78,19 @@ def match_columns(columns: Sequence[str], fields: Fields, subject: str) -> Layou
             used[name] = column
     absent = {key: name for key, name in wanted.items() if name not in used}
     near = {column: name for column in ignored if (name := _probable_name(column, absent))}
-    report_column = used.pop(REPORT_TEXT, None)
-    for required in (IMAGE_ID, ACQUIRED_AT):
+    for required in requires:
         if required not in used:
             # Only near matches are shown: in a file without a header, the "columns" are a patient's values.
             found = ", ".join(column for column, name in near.items() if name == required)
             hint = f" (found: {found})" if found else ""
             raise ExporterError(f"{subject} has no column {required}{hint}. Add it, or give a column that name.")
+    report_column = used.pop(REPORT_TEXT, None)
     outputs, labelled = (
         [Output(finding=name.removeprefix(prefix)) for name in sorted(used) if name.startswith(prefix)]
         for prefix in (PREDICTION_PREFIX, LABEL_PREFIX)
     )
+    if REPORT_TEXT in requires and not labelled:
+        raise ExporterError(f"{subject} has no column of labels. Name each as {LABEL_PREFIX}<finding>.")
     if max(len(outputs), len(labelled)) > MAX_FINDINGS:
         raise ExporterError(f"{subject} has columns for more than {MAX_FINDINGS} findings. Leave some out.")
     present = [field for name, field in fields.items() if name in used]
