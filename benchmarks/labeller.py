@@ -4,6 +4,7 @@ A hash puts each report in one of five parts. Three are for development, one is 
 Do not read the held-out part, and do not score it while you work on the rules.
 """
 
+import argparse
 import csv
 import gzip
 import hashlib
@@ -16,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from xml.etree import ElementTree
 
+from benchmarks.detection.tables import table
 from mmc_exporter.config.reports import FindingConfig, ReportsConfig
 from mmc_exporter.domain.outputs import Output
 from mmc_exporter.inputs.reports.labeller import labeller_for

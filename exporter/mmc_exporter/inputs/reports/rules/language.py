@@ -25,17 +25,19 @@ _SHARED = word_set(
     """normal negative stable intact mild large aorta hernia edema pneumonia pneumothorax hematoma occlusion tube dense
     fracture fractures dislocation nodule nodules lesion lesions fibrosis granuloma stenosis calcification
     calcifications cancer tumor infection congestion consolidation effusion pleural bilateral lateral apical basal
-    subdural epidural thorax in is a of an on as was severe catheter ich pe lvo sah sdh ptx"""
+    subdural epidural thorax in is a of an on as was severe catheter ich pe lvo sah sdh ptx tension massive minimal
+    persistent base apex type"""
 )
 _ENGLISH = (_RESULTS | _ANATOMY_AND_DISEASE).union(
     word_set(
         """no not none the and or with without there this that these are were has have had be been for from to at by but
-    which within than may could cannot seen noted present absent identified yes left right upper lower mid middle both
-    chest head brain neck spine bone age years year months month size limits study exam view views findings prior new
-    old low tiny trace likely possible probable again tip line place fluid air free active process cardiopulmonary
-    intracranial subarachnoid vessel scalp skull bleed blood he she his her it patient denies pain all any some out
-    category scattered extremely heterogeneously skeletal collapse pacemaker thickening airspace infiltrate resolved
-    removed hiatal bibasilar basilar saddle positive neither nor appears shows suspected excluded"""
+        which within than may could cannot seen noted present absent identified yes left right upper lower mid middle
+        both chest head brain neck spine bone age years year months month size limits study exam view views findings
+        prior new old low tiny trace likely possible probable again tip line place fluid air free active process
+        cardiopulmonary intracranial subarachnoid vessel scalp skull bleed blood he she his her it patient denies pain
+        all any some out category scattered extremely heterogeneously skeletal collapse pacemaker thickening airspace
+        infiltrate resolved removed hiatal bibasilar basilar saddle positive neither nor appears shows suspected
+        excluded above below larger smaller bigger big huge slight side remains visible since now still very"""
     )
 ) - _SHARED
 _KNOWN = _ENGLISH.union(

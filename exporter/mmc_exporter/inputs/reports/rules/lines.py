@@ -84,6 +84,8 @@ def _runs_on(line: str, following: str, full: float, *, apart: bool) -> bool:
     first = first.lower().rstrip(".,")
     if last in _NEVER_LAST or last in _ADJECTIVES or first in _NEVER_FIRST:
         return True
+    if line.lower().split()[-2:-1] == ["previously"]:
+        return True
     if first in _USUALLY_FIRST and not last.endswith(("ly", "ing")) and last not in ("a", "new", "left", "right"):
         return False
     return is_full
