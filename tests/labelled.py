@@ -7,6 +7,7 @@ from datetime import date
 import pytest
 from sqlalchemy import func, select
 
+from mmc_exporter.report.label_export import write_labels
 from mmc_exporter.store import models, schema
 from tests.small import FIRST_DAY, SmallSite, day, make_rows
 
@@ -51,12 +52,12 @@ class LabelledSite(SmallSite):
         self.write(rows)
         return self.catch_up(**options)
 
-    def label_rows(self, *arguments):
-        return list(csv.DictReader(io.StringIO(self.command("export", "labels", *arguments))))
-
-    def labels(self, *arguments):
+    def labels(self, as_of=None):
         """Each image's label of effusion and its origin, by id."""
-        rows = self.label_rows(*arguments)
+        out = io.StringIO()
+        with self.store.read() as connection:
+            write_labels(connection, self.config, ["m"], as_of, out)
+        rows = csv.DictReader(out.getvalue().splitlines())
         return {row["image_id"]: (row["label"], row["origin"]) for row in rows if row["finding"] == "effusion"}
 
     @property

@@ -22,7 +22,7 @@ def test_late_labels_are_stored_within_the_lookback_and_change_nothing_else(tmp_
     site.after([*during(ROWS, range(60), patient_age=5, pred_effusion=0.5), newcomer])
 
     assert site.labels() == truths(ROWS, "source", range(14, DAYS))
-    assert site.labels("--as-of", before.isoformat()) == {}
+    assert site.labels(as_of=before) == {}
     assert site.scores() == scores
     assert site.state.labels_arrived == {"effusion": day(DAYS - 1)}
     assert str(day(30)) in {row["day"] for row in site.table("performance") if row["value"]}
@@ -101,7 +101,7 @@ def test_a_site_without_labels_reads_nothing_more(tmp_path, monkeypatch):
     rows = [
         {name: row[name] for name in row if name != "label_effusion"} | {"report_text": "Effusion."} for row in ROWS
     ]
-    assert LabelledSite(tmp_path, rows).catch_up().catch_up().label_rows() == []
+    assert LabelledSite(tmp_path, rows).catch_up().catch_up().labels() == {}
 
 
 def test_the_export_writes_each_kind_of_label_in_its_own_words(tmp_path):
