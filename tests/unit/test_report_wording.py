@@ -324,6 +324,7 @@ WORDINGS = {
     "pe": """
         1 Acute pulmonary emboli in both lower lobes.
         1 Saddle embolus.
+        0 TECHNIQUE: Axial CT. The bolus was timed for pulmonary embolism. IMPRESSION: Normal.
         1 Positive for PE, without right heart strain.
         1 Filling defects in the right lower lobe segmental arteries.
         1 Thrombus in the left main pulmonary artery.
@@ -390,6 +391,7 @@ WORDINGS = {
         1 CT CERVICAL SPINE¶FINDINGS: Acute fracture of the left lateral mass.
         0 No acute fracture or subluxation of the cervical spine.
         0 Fracture of the left first rib.
+        0 Fracture of a rib and C5 spondylosis.
         0 No cervical spine fracture. Left rib fractures.
         0 Degenerative change at C5-6 and a rib fracture.
         0 Normal cervical spine with a T1 compression fracture.
@@ -419,6 +421,7 @@ WORDINGS = {
         1 Breast composition category b.
         2 Density: BI-RADS C. Assessment: BI-RADS 2.
         2 Breast density: 3
+        2 COMPARISON: 2019. The breasts are heterogeneously dense. FINDINGS: No mass.
         3 ACR type 4 breasts. No mass.
         3 ACR D. No mass.
         2 BI-RADS density category C, BI-RADS category 1.

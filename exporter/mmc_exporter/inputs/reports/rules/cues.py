@@ -55,7 +55,7 @@ _PATTERNS = {
         history|hx of; h / o; r / o; rule out; to exclude; if|should|recommend; if there is|are; in case of;
         evaluate|evaluation|evaluated|assess|assessment|eval|screening|monitor|look|check|treated|treatment for;
         evaluation|assessment|detection|risk of; risk|adequate|quality for; sensitive|insensitive|sensitivity for|to;
-        report described|stated|mentioned|said""",
+        reviewed|performed|obtained|timed|optimized|optimised for; report described|stated|mentioned|said""",
     OLD: "old|healed|remote; sequela|sequelae of",
     GONE: f"""
         not|no_longer [clearly|definitely|definitively|currently|convincingly|well|again] {_SEEN};

@@ -13,6 +13,7 @@ _REACH = 16  # the most words between a sign and its place
 _JOINTS = frozenset(("and", "or", ",", "/", "to"))
 _FILLERS = word_set("the pulmonary left right both bilateral small trace size silhouette first second upper lower")
 _PREPOSITIONS = word_set("at of in within with through involving along over overlying without")
+_AFTER_A_PLACE = _JOINTS | _PREPOSITIONS | word_set("; ) vertebra vertebral body space spaces")
 
 Seen = dict[str, list[tuple[str, int]]]
 
@@ -130,7 +131,8 @@ def _is_listed(roles: dict[int, int], words: list[str], path: range) -> bool:
     for place in path:
         if roles.get(place) == _PLACE:
             if path.step > 0:  # but not "fracture of a rib and C5 spondylosis"
-                return joined and "spondylosis" not in words[place : place + 3]
+                following = words[place + 1] if place + 1 < len(words) else ","
+                return joined and (place + 1 in roles or following in _FILLERS or following in _AFTER_A_PLACE)
             return joined and _PREPOSITIONS.isdisjoint(words[max(0, place - 2) : place])
         if words[place] in _JOINTS:
             joined = True

@@ -65,8 +65,9 @@ def statements(sentences: list[str]) -> list[list[list[str]]]:
         elif section.kind == _ORIGINAL or (part and not parts[0] and section.kind != _ORGAN):
             part = parts[0]  # an addendum at the top ends where the report begins
         if section.kind in (None, _HISTORY, _DETAILS) and number in before_findings:
-            continue
-        if section.kind in (_HISTORY, _DETAILS):
+            # Some templates state the breast density above the findings.
+            own = [words for words in own if section.kind != _HISTORY and words[:2] == ["the", "breasts"]]
+        elif section.kind in (_HISTORY, _DETAILS):
             own = _unheaded_findings(own, is_history=section.kind == _HISTORY, has_result=has_result)
         part += [words for words in own if words[0] != PARAGRAPH]
     return parts
