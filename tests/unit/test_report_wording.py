@@ -272,6 +272,9 @@ WORDINGS = {
         1 Acute left subdural haematoma.
         1 Small extradural haemorrhage.
         1 Traumatic SAH.
+        0 Normal brain. Electronically signed by Dr Lee. Software also read this study for haemorrhage.
+        1 Dictated by: Dr Lee¶Left subdural haematoma.
+        1 Normal brain. Signed by: Dr Lee. ADDENDUM: Small subdural haematoma.
         1 Brain shows a hematoma and the rest normal
         1 Blood in the occipital horns of the lateral ventricles.
         1 Right basal ganglia hemorrhage with intraventricular extension.

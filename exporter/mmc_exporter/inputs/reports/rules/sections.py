@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from mmc_exporter.inputs.reports.rules.phrases import spell_out, word_set
 
 PARAGRAPH = "\x01"
-_FINDINGS, _IMPRESSION, _ORGAN, _HISTORY, _DETAILS, _ADDENDUM, _ORIGINAL = range(7)
+_FINDINGS, _IMPRESSION, _ORGAN, _HISTORY, _DETAILS, _ADDENDUM, _ORIGINAL, _SIGNATURE = range(8)
 _NAMES = {
     _FINDINGS: "findings|finding|observations; findings and|/ impression|conclusion",
     _IMPRESSION: """[final] impression|impressions|conclusion|conclusions|opinion|summary|interpretation|report;
@@ -22,7 +22,8 @@ _NAMES = {
         indication|indications for [the] exam|examination|study""",
     _DETAILS: """comparison|comparisons|prior|priors [study|studies|exam|exams|film|films];
         technique|protocol|contrast|procedure|exam|examination|study|views|dose; radiation dose;
-        recommendation|recommendations; [electronically] signed|dictated by""",
+        recommendation|recommendations""",
+    _SIGNATURE: "[electronically] signed|dictated by; electronically signed; disclaimer",
     _ADDENDUM: "[report] addendum|addenda|amendment|correction; addended|amended|corrected report",
     _ORIGINAL: "original [final] report; end [of] addendum; addendum ends|end",
 }
@@ -35,7 +36,9 @@ _NOT_BEFORE_A_HEADING = frozenset(("the", "of", "with", "in", "for", "by", "soci
 _MODALITIES = word_set("ct cta ctpa xr cr dx mr mri mra mg")
 _NOT_IN_A_TITLE = word_set(": , is are no shows showed demonstrates demonstrated reveals confirms positive")
 _OPEN_WITHOUT_COLON = ("findings", "impression", "conclusion", "addendum")
-_FIRST_WORDS = frozenset((*_OPEN_WITHOUT_COLON, "indication", "clinical", "history", "original", "end"))
+_FIRST_WORDS = frozenset(
+    (*_OPEN_WITHOUT_COLON, "indication", "clinical", "history", "original", "end", "electronically")
+)
 
 
 @dataclass
@@ -67,6 +70,8 @@ def statements(sentences: list[str]) -> list[list[list[str]]]:
         if section.kind in (None, _HISTORY, _DETAILS) and number in before_findings:
             # Some templates state the breast density above the findings.
             own = [words for words in own if section.kind != _HISTORY and words[:2] == ["the", "breasts"]]
+        elif section.kind == _SIGNATURE and part:
+            continue
         elif section.kind in (_HISTORY, _DETAILS):
             own = _unheaded_findings(own, is_history=section.kind == _HISTORY, has_result=has_result)
         part += [words for words in own if words[0] != PARAGRAPH]
@@ -135,7 +140,7 @@ def _heading_without_colon(words: list[str]) -> tuple[int, int, int] | None:
     for end in range(min(3, len(words)), 0, -1):
         kind = HEADINGS.get(" ".join(words[:end]))
         following = words[end] if end < len(words) else ","
-        if kind in (_ORIGINAL, _ADDENDUM):
+        if kind in (_ORIGINAL, _ADDENDUM, _SIGNATURE):
             return 0, end, kind
         if kind == _HISTORY and following == ",":
             return 0, end, kind
