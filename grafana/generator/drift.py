@@ -3,9 +3,10 @@
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from . import panels as p
+from .accuracy import at_a_glance
 from .frame import PLACE_ROW, Rows, prometheus_board
 from .panels import Column, Line, Panel
-from .promql import DAY, MODEL, PLACE, PLACES, SITE, now, over_time, state_now, state_over_time
+from .promql import DAY, MODEL, PLACE, PLACES, SITE, noon, now, over_time, state_now, state_over_time
 
 MMC_PLUS = (
     "How far the latest window of images is from the reference period. It is near 0 when nothing has changed. "
@@ -16,7 +17,6 @@ GROUPS = (
     "Appearance: what the pictures look like."
 )
 CONTRIBUTIONS = "How many points each component added to MMC+. The row that changed first is the likeliest cause."
-DATE = "time:YYYY-MM-DD"
 CONTRIBUTION_STEPS = (0.5, 1.5, 3.0)
 GROUP_STYLES = {"metadata": (p.ORANGE, p.DASHED), "predictions": (p.BLUE, ()), "appearance": (p.PURPLE, p.DOTTED)}
 
@@ -43,7 +43,7 @@ def overview() -> Dashboard:
             Column("Status", state_now(PLACES, "point_of_care"), words=p.STATES),
             Column("MMC+", each("mmc_plus")),
             Column("Outlook", each("mmc_plus_outlook")),
-            Column("Drift since", _noon(each("mmc_drift_start_timestamp_seconds")), DATE, None),
+            Column("Drift since", noon(each("mmc_drift_start_timestamp_seconds")), p.DATE, None),
             Column("Images in the window", each("mmc_window_images"), decimals=0),
         ],
         by="Status",
@@ -58,6 +58,7 @@ def overview() -> Dashboard:
     contributions = over_time(f"mmc_component_contribution{{{SITE}}}", "component")
     components = p.timeline("Components over time", CONTRIBUTIONS, contributions, "{{component}}")
     rows: Rows = {
+        "Is the model still right?": at_a_glance(),
         "Whole site": _standing(SITE),
         "Where": [p.link_to_place(places), days],
         "What changed": [*_causes(SITE), p.levels(components, *CONTRIBUTION_STEPS)],
@@ -78,11 +79,6 @@ def point_of_care() -> Dashboard:
     return prometheus_board("mmc-point-of-care", "Point of care", "One room or unit, against its own reference.", rows)
 
 
-def _noon(day_start: str) -> str:
-    """In milliseconds. A browser in a nearby time zone would show the site's midnight as the day before."""
-    return f"({day_start} + 12 * 3600) * 1000"
-
-
 def _standing(scope: str) -> list[Panel]:
     names = ("mmc_plus", "mmc_plus_lower_bound", "mmc_plus_upper_bound", "mmc_plus_outlook")
     selectors = [*(f"{name}{{{scope}}}" for name in names), f"mmc_plus_threshold{{{MODEL}}}"]
@@ -99,14 +95,14 @@ def _standing(scope: str) -> list[Panel]:
         p.figure(
             "Drift since",
             "The day on which MMC+ reached the threshold. The change itself began earlier.",
-            _noon(now(f"mmc_drift_start_timestamp_seconds{{{scope}}}")),
-            DATE,
+            noon(now(f"mmc_drift_start_timestamp_seconds{{{scope}}}")),
+            p.DATE,
         ).no_value("-"),
         p.figure(
             "Scores describe",
             "The last day in the window. It is normally yesterday.",
-            _noon(f"{now(DAY)} - 24 * 3600"),
-            DATE,
+            noon(f"{now(DAY)} - 24 * 3600"),
+            p.DATE,
         ),
         p.figure(
             "Model version",

@@ -3,10 +3,10 @@
 from grafana_foundation_sdk.builders.dashboard import AnnotationQuery, Dashboard
 
 from . import panels as p
+from .accuracy import AUROC
 from .drift import CONTRIBUTION_STEPS, CONTRIBUTIONS, GROUP_STYLES, GROUPS, MMC_PLUS, score_lines
 from .frame import PLACE_ROW, board, source_variable, variable
 from .panels import Line, Panel, Sql
-from .quality import AUROC
 
 # Grafana's default format doubles a single value's apostrophes. Its sqlstring format also spoils double quotes.
 MODEL = "model = '$model'"
@@ -129,6 +129,19 @@ def _days(scope: str) -> list[Panel]:
         ).decimals(3),
         # An unscored day has no rows, and would otherwise take the colour of the day before.
         p.levels(components, *CONTRIBUTION_STEPS).insert_nulls(24 * 3600 * 1000),
+        p.records(
+            "Measures against labels",
+            "Each finding's measures in the last window of each month, with the days of its labelled images. Late "
+            "labels are counted, and a program may have made them from reports. The export has every day.",
+            f"""SELECT DISTINCT ON (date_trunc('month', day), finding, measure)
+                       day::text AS "Day", finding AS "Finding", measure AS "Measure",
+                       round(value::numeric, 3)::float8 AS "Value",
+                       round(((band_lower + band_upper) / 2)::numeric, 3)::float8 AS "Reference",
+                       labelled AS "Labelled images", labelled_from::text AS "First day",
+                       labelled_through::text AS "Last day"
+                FROM history_performance WHERE {days} AND measure <> 'estimated_auroc'
+                ORDER BY date_trunc('month', day) DESC, finding, measure, day DESC""",
+        ),
         p.records(
             "Scores and where they came from",
             "Each day's score, with its calibration, software and a digest of its inputs. A revision above 1 was "

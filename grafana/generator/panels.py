@@ -17,6 +17,7 @@ from . import promql
 # Okabe and Ito's palette, which the colour-blind can tell apart. No colour is the only sign of anything.
 BLUE, SKY, GREEN, ORANGE, VERMILION, PURPLE = "#0072B2", "#56B4E9", "#009E73", "#E69F00", "#D55E00", "#CC79A7"
 GREY = "#808080"
+DATE = "time:YYYY-MM-DD"
 
 PROMETHEUS = options.DataSourceRef("prometheus", "${datasource}")
 STORE = options.DataSourceRef("grafana-postgresql-datasource", "${store}")
@@ -178,6 +179,12 @@ def listing(title: str, description: str, labels: Mapping[str, str], columns: Se
 def records(title: str, description: str, sql: str) -> table.Panel:
     panel = _panel(table.Panel(), title, description, "none", [Sql(sql)]).filterable(True).inspect(True).span(24)
     return panel.override_by_field_type("string", _properties({"unit": "string"}))
+
+
+def worded(panel: table.Panel, column: str, words: Mapping[str, str]) -> table.Panel:
+    """Shows a column's label values in words."""
+    results = {value: models.ValueMappingResult(text) for value, text in words.items()}
+    return panel.override_by_name(column, _properties({"mappings": [models.ValueMap(results)]}))
 
 
 def link_to_place(panel: table.Panel) -> table.Panel:

@@ -32,6 +32,11 @@ def over_time(selector: str, by: str = "model") -> str:
     return f"max by ({by}) (({newest}) or (last_over_time({selector}[{SEAM}]) unless on () {days}))"
 
 
+def noon(day_start: str) -> str:
+    """In milliseconds. A browser in a nearby time zone would show the site's midnight as the day before."""
+    return f"({day_start} + 12 * 3600) * 1000"
+
+
 def appearances(selector: str, by: str) -> str:
     """1 at the step where an info series appears. An outage of up to a week is not a new appearance."""
 

@@ -1,12 +1,11 @@
-"""Image quality and model performance: the whole site first, then the chosen point of care."""
+"""Image quality: the whole site first, then the chosen point of care."""
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
-from grafana_foundation_sdk.models.dashboard import VariableHide, VariableOption
 
 from . import panels as p
-from .frame import PLACE_ROW, prometheus_board, variable
+from .frame import PLACE_ROW, prometheus_board
 from .panels import Column, Line, Panel
-from .promql import MODEL, PLACE, PLACES, SITE, chosen, now, over_time
+from .promql import MODEL, PLACE, PLACES, SITE, now, over_time
 
 REJECTED = (
     "The share of the last week's images that look like nothing in the reference, such as a noisy, turned or "
@@ -15,11 +14,6 @@ REJECTED = (
 UNREADABLE = (
     "The share of the last week's files that were missing or could not be decoded. `mmc-exporter export images` "
     "gives each one's reason. It is empty for a model that reads no files."
-)
-AUROC = (
-    "How well the model tells positive from negative cases: 1 is perfect and 0.5 is a coin toss. The band is what the "
-    "reference period makes ordinary. The estimate needs no new labels, but cannot see a model that is confidently "
-    "wrong. Macro is the mean over findings, and micro pools them. It needs labels in the source."
 )
 
 
@@ -78,72 +72,7 @@ def images() -> Dashboard:
     return prometheus_board("mmc-images", "Image quality", "Are the images readable, and like the reference's?", rows)
 
 
-def performance() -> Dashboard:
-    answering: list[Panel] = [
-        p.figure(
-            "Stopped answering",
-            "Yes if far more of the last week's images lack a result than is usual. Check the model's service.",
-            now(f"mmc_results_missing{{{MODEL}}}"),
-            words=p.ALARM,
-        ).span(8),
-        p.figure(
-            "Answers stuck",
-            "Yes if the model has given the same answer for longer than chance allows. Check the model's service.",
-            now(f"mmc_results_stuck{{{MODEL}}}"),
-            words=p.ALARM,
-        ).span(8),
-        p.figure(
-            "Version changed",
-            "Yes if the model's version is not the one that the reference ended with. Ask whether that was planned.",
-            now(f"mmc_model_version_changed{{{MODEL}}}"),
-            words=p.ALARM,
-        ).span(8),
-        _rate(
-            "Images with no result",
-            "The share of the last week's images that the model did not answer.",
-            "mmc_results_missing",
-            MODEL,
-        ),
-        p.graph(
-            "Labelled images",
-            "The window's images whose true answer is known. Labels arrive late, and with few of them AUROC is noisy.",
-            [Line("Images", over_time(f'mmc_labelled_images{{{SITE}, finding="macro"}}'))],
-        ).min(0),
-    ]
-    flagged = f"{SITE}, {chosen('finding', 'flagged_finding')}"
-    rates = p.graph(
-        "At the operating point: $flagged_finding",
-        "Sensitivity: the share of true cases that were flagged. Specificity: the share of the others that were not. "
-        "PPV: the share of flags that were right.",
-        [
-            Line(name, over_time(f'mmc_performance{{{flagged}, measure="{name.lower()}"}}'), *style)
-            for name, style in {
-                "Sensitivity": (p.BLUE, ()),
-                "Specificity": (p.ORANGE, p.DASHED),
-                "PPV": (p.PURPLE, p.DOTTED),
-            }.items()
-        ],
-        "percentunit",
-    )
-    each = _auroc("AUROC: $finding", f"{SITE}, {chosen('finding')}")
-    rows: dict[str, list[Panel]] = {
-        "Is the model answering?": answering,
-        "Whole site": [
-            _measures(SITE),
-            each.span(24).repeat("finding").repeat_direction("h").max_per_row(3),
-            rates.span(24).repeat("flagged_finding").repeat_direction("h").max_per_row(3),
-        ],
-        PLACE_ROW: [_measures(PLACE), _auroc("AUROC: macro", f'{PLACE}, finding="macro"').span(24)],
-    }
-    board = prometheus_board("mmc-performance", "Model performance", "Does the model answer, and how well?", rows)
-    for name, measures in (("finding", "auroc|estimated_auroc"), ("flagged_finding", "sensitivity|specificity|ppv")):
-        query = f'label_values(mmc_performance{{{SITE}, measure=~"{measures}"}}, finding)'
-        findings = variable(name, p.PROMETHEUS, query).multi(True).include_all(True).hide(VariableHide.HIDE_VARIABLE)
-        board.with_variable(findings.current(VariableOption(text="All", value="$__all")))
-    return board
-
-
-def _rate(title: str, description: str, stem: str, scope: str) -> Panel:
+def rate(title: str, description: str, stem: str, scope: str) -> Panel:
     lines = [
         Line("Last week", over_time(f"{stem}_ratio{{{scope}}}")),
         Line("Reference", over_time(f"{stem}_reference_ratio{{{scope}}}"), p.GREY, p.DASHED),
@@ -153,35 +82,6 @@ def _rate(title: str, description: str, stem: str, scope: str) -> Panel:
 
 def _rates(scope: str) -> list[Panel]:
     return [
-        _rate("Rejected images", REJECTED, "mmc_sketch_rejection", scope),
-        _rate("Unreadable files", UNREADABLE, "mmc_images_unreadable", scope),
+        rate("Rejected images", REJECTED, "mmc_sketch_rejection", scope),
+        rate("Unreadable files", UNREADABLE, "mmc_images_unreadable", scope),
     ]
-
-
-def _auroc(title: str, scope: str) -> Panel:
-    def line(name: str, measure: str = "auroc") -> str:
-        return over_time(f'mmc_performance{name}{{{scope}, measure="{measure}"}}')
-
-    lines = [
-        Line("Measured", line("")),
-        Line("Estimated", line("", "estimated_auroc"), p.ORANGE, p.DOTTED),
-        *p.band("Band", line("_band_lower"), line("_band_upper")),
-    ]
-    return p.graph(title, AUROC, lines).decimals(3)
-
-
-def _measures(scope: str) -> Panel:
-    def each(name: str, measure: str = "auroc") -> str:
-        return now(f'mmc_performance{name}{{{scope}, measure="{measure}"}}', "finding")
-
-    columns = [
-        Column("AUROC", each(""), decimals=3),
-        Column("Too low", each("_low"), words=p.ALARM),
-        Column("Band, lower", each("_band_lower"), decimals=3),
-        Column("Band, upper", each("_band_upper"), decimals=3),
-        Column("Estimated", each("", "estimated_auroc"), decimals=3),
-        *(Column(name, each("", name.lower()), "percentunit") for name in ("Sensitivity", "Specificity", "PPV")),
-        Column("Labelled images", now(f"mmc_labelled_images{{{scope}}}", "finding"), decimals=0),
-    ]
-    description = f"{AUROC} Too low: under the band by more than few labels explain, so tell the clinical owner."
-    return p.listing("Latest window", description, {"finding": "Finding"}, columns, by="Too low")

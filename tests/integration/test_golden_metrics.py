@@ -22,12 +22,13 @@ def eventful_site(folder):
     rows = make_rows(72, 12, dimensions=3) + make_rows(14, 12, start=72, shifted=True, dimensions=3)
     rows = [row | {"point_of_care": "Ward", "model_version": "1", "image_path": "chest.png"} for row in rows]
     rows = during(rows, range(80, 86), model_version="2", pred_mass=0.1)
-    rows = [row | {"result_at": row["acquired_at"][:-2] + "45"} for row in rows]
+    rows = [row | {"result_at": row["acquired_at"][:-2] + "45", "report_text": "Normal."} for row in rows]
     rows[-1]["pred_mass"] = -999
     folder.mkdir()
     Image.fromarray(np.zeros((8, 8), np.uint8)).save(folder / "chest.png")
     outputs = {"operating_points": {"effusion": 0.5}, "outputs": {"mass": {"range": [0, 1]}}}
-    return SmallSite(folder, rows, draws=2, images={"root": ".", "encoder": "none"}, **outputs)
+    labels = {"reports": {}, "targets": {"effusion": {"auroc": 0.7}}}
+    return SmallSite(folder, rows, draws=2, images={"root": ".", "encoder": "none"}, **outputs, **labels)
 
 
 def without_what_is_fleeting(scrape):

@@ -130,8 +130,10 @@ def test_every_series_of_the_old_release_keeps_its_value_but_for_a_warning_that_
     old = series((site.folder / "metrics.txt").read_text())
     # This warning was raised a few days before, and has yet to see its week of clear signals.
     held = (("component", "view_position"), ("group", "metadata"), ("model", "m"), ("scope", "overall"))
-    for now in (series(site.metrics()), series(site.catch_up().metrics())):
+    before = series(site.metrics())
+    for now, after_a_pass in ((before, ()), (series(site.catch_up().metrics()), ("mmc_performance_dropped",))):
         assert {name for name, *_ in now.keys() - old.keys()} == {
+            *after_a_pass,
             "mmc_alert_open",
             "mmc_verdict",
             "mmc_performance_start_timestamp_seconds",

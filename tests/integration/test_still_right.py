@@ -1,16 +1,20 @@
 """What the page, the report and `explain` say of whether a model is still right, for every kind of output."""
 
 import json
+import re
 
 import numpy as np
 import pytest
 
+from mmc_exporter.config.reports import ReportsConfig
+from mmc_exporter.explain.label_origins import made_by_a_program
 from mmc_exporter.serve.pages import Pages
 from mmc_exporter.serve.server import HttpRequest
 from mmc_exporter.serve.snapshot import Snapshot
 from mmc_exporter.store import trail
+from mmc_exporter.store.report_labels import Origins
 from mmc_exporter.store.status import model_status
-from tests.integration.test_report import few_significance_tests, report, text_of  # noqa: F401
+from tests.integration.test_report import few_significance_tests, report, summary, text_of  # noqa: F401
 from tests.mixed import DAYS, mixed_site
 from tests.small import day
 
@@ -40,7 +44,10 @@ def test_each_figure_has_its_own_words_unit_and_days(site, where):
         "page without the store": lambda: text_of(page(site, store_up=False)),
         "report": lambda: text_of(report(site, "--to", LAST)),
         "explain": lambda: " ".join(site.command("explain").split()),
-    }[where]().partition("Is the model still right?")[2]
+    }[where]()
+    labels = "Labels that the site did not give itself" if "without" in where else "The labels of effusion"
+    assert f"{labels} were made by a program from the radiologists' reports: the built-in rules." in text
+    text = text.partition("Is the model still right?")[2]
     errors = np.array([row["pred_bone_age"] - row["label_bone_age"] for row in rows_of(site, 67, 89)])
     assert f"Mean error {np.abs(errors).mean():.3g} months" in text
     assert f"Bias +{errors.mean():.3g} months" in text
@@ -54,7 +61,9 @@ def test_each_figure_has_its_own_words_unit_and_days(site, where):
         same = np.mean([row[f"pred_{finding}"] == row[f"label_{finding}"] for row in latest])
         assert f"{name} {5 * round(20 * same)}%" in text
     assert text.index("Ich") < text.index("Bone age") < text.index("Density")
-    assert "by a program" not in text
+    assert "target 9 months" in text
+    assert "Ich Performance dropped" in text.replace(":", "") and "Density No fall found" in text.replace(":", "")
+    assert "It said yes to" in text and re.search(r"Results lately: half within (9\.9|10) minutes", text)
 
 
 def test_the_json_gives_no_exact_count_or_share(site):
@@ -69,3 +78,23 @@ def test_a_past_days_page_has_that_days_figures(site):
     text = text_of(page(site, model="m", day=str(day(80)), point_of_care="Ward"))
     assert "Is the model still right in Ward?" in text
     assert f"labelled images, of {day(51)} to {day(80)}." in text and "days old" not in text
+
+
+def test_a_point_of_care_shows_the_whole_sites_page(site):
+    assert "Whole site: Against the labels, the model is surely" in text_of(page(site, point_of_care="Ward"))
+
+
+def test_the_summary_gives_the_newest_figures_with_their_days_and_what_to_decide(site):
+    text = summary(site, "--to", LAST)
+    assert f"• Bone age, {day(67)} to {day(89)}: Mean error 5." in text and "made by a program" in text
+    assert "still worse for ich on the last day" in text and "was not working" not in text
+
+
+def test_only_labels_that_came_from_reports_are_said_to():
+    endpoint = ReportsConfig(labeller="endpoint", url="http://127.0.0.1:1/v1", model="qwen")
+    assert made_by_a_program(endpoint, {"ich": Origins(source=30)}) is None
+    assert made_by_a_program(None, {}) is None
+    assert made_by_a_program(endpoint, {"ich": Origins(5, 30)}).startswith(
+        "The labels of ich (in part) were made by a program from the radiologists' reports: the language model qwen."
+    )
+    assert "no longer in the config" in made_by_a_program(None, {"ich": Origins(report=30)})

@@ -9,6 +9,8 @@ import yaml
 from grafana.generator import panels as look
 from grafana.generator import promql as states
 from grafana.generator.__main__ import files
+from grafana.generator.accuracy import VERDICTS
+from mmc_exporter.domain.verdict import VerdictLevel
 from tests.dashboards import BOARDS, GRAFANA, annotation, panels, promql, target
 
 STATUS, MMC_PLUS = target("mmc-overview", "Status"), target("mmc-overview", "MMC+")
@@ -131,6 +133,20 @@ def test_the_status_says_no_drift_only_of_a_fresh_score(expect, active, calibrat
     series = instance("a", str(-days_old * 86400), **{f"mmc_{name}": str(value) for name, value in values.items()})
     series['mmc_result_delay_seconds{model="m", instance="a"}'] = "0"
     expect(series, STATUS, {"0m": state.code})
+
+
+@pytest.mark.parametrize(("flags", "shown"), [({"a": 0, "b": 0}, 0), ({"a": 0}, None), ({"a": 1}, 1), ({}, None)])
+def test_no_drop_is_said_only_if_every_measured_finding_is_known(expect, flags, shown):
+    def of(name, finding):
+        return f'mmc_performance_{name}{{model="m", scope="overall", instance="a", finding="{finding}"}}'
+
+    series = instance("a", "100") | {of("images", finding): "50" for finding in ("a", "b", "macro")}
+    series |= {of("dropped", finding): str(flag) for finding, flag in flags.items()}
+    expect(series, target("mmc-overview", "Performance dropped"), {"0m": shown})
+
+
+def test_every_verdict_has_its_words_and_the_worst_has_the_highest_code():
+    assert list(VERDICTS) == [level.name.lower() for level in reversed(VerdictLevel)]
 
 
 def test_a_version_is_marked_when_it_comes_and_comes_back_but_not_after_an_outage(expect):

@@ -13,6 +13,8 @@ GROUPS = (
     metrics.images,
     metrics.performance,
     metrics.harm,
+    metrics.positive_rate,
+    metrics.result_times,
     metrics.health,
 )
 

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from mmc_exporter.config import ModelConfig
 from mmc_exporter.detectors.performance.detector import PERFORMANCE_LOW
+from mmc_exporter.detectors.performance.harm import PERFORMANCE_DROPPED
 from mmc_exporter.detectors.performance.measures import AVERAGES, ESTIMATE, Measure
 from mmc_exporter.detectors.positive_rate import POSITIVE_RATE_CHANGED
 from mmc_exporter.detectors.result_times import in_words, times_of
@@ -20,7 +21,7 @@ from mmc_exporter.explain.small_counts import count, rounded_count, share
 from mmc_exporter.store import calibrations, report_labels
 from mmc_exporter.store.status import DayStatus
 
-ACCURACY_ALERTS = (PERFORMANCE_LOW,)  # the worst first
+ACCURACY_ALERTS = (PERFORMANCE_DROPPED, PERFORMANCE_LOW)  # the worst first
 RECENT_DAYS = 7  # a figure whose labels end earlier is said to be old
 
 
@@ -91,7 +92,7 @@ def accuracy_of(status: DayStatus, scope: Scope, model: ModelConfig, connection:
 def _finding(
     status: DayStatus, scope: Scope, model: ModelConfig, finding: str, measures: Sequence[Measure]
 ) -> FindingAccuracy:
-    found = readings(model.output(finding), measures, {})
+    found = readings(model.output(finding), measures, status.evaluation.conditions.targets.get(finding, {}))
     labelled = next((measure for measure in measures if measure.measure != ESTIMATE), None)
     unmeasured = FindingAccuracy(
         finding=finding,
@@ -104,12 +105,13 @@ def _finding(
     if labelled is None or labelled.labelled_through is None:
         return unmeasured
     first, last = labelled.labelled_from, labelled.labelled_through
+    only = " Findings without labels on those days are left out." if finding in AVERAGES else ""
     return replace(
         unmeasured,
         labelled_from=first,
         labelled_through=last,
         images=rounded_count(labelled.labelled),
-        days=f"{count(labelled.labelled).capitalize()} labelled images, of {first} to {last}.",
+        days=f"{count(labelled.labelled).capitalize()} labelled images, of {first} to {last}.{only}",
         age=_age(status, scope, last),
         measures=[reading for reading in found if reading.measure != ESTIMATE],
     )
@@ -123,16 +125,25 @@ def _age(status: DayStatus, scope: Scope, last: date) -> str | None:
 
 
 def _state(status: DayStatus, scope: Scope, finding: str, measures: Sequence[Measure]) -> Notice | None:
-    """What the stored alerts and signals say of one finding."""
+    """What the stored alerts and signals say of one finding.
+
+    One fall is one alert, so the whole site's speaks for its points of care too, and theirs for the whole site.
+    """
     evaluation = status.evaluation
     for kind in ACCURACY_ALERTS:
         if alert := evaluation.open_alerts.get(kind.key(scope, finding)):
             return alert_notice([alert])
+        for key, alert in sorted(evaluation.open_alerts.items()):
+            if key == kind.key(key.scope, finding) and (scope.is_whole_site or key.scope.is_whole_site):
+                notice = alert_notice([alert])
+                return replace(notice, text=f"{key.scope.title}: {notice.text}")
     if any(measure.low for measure in measures):
         return Notice(kind="low", level="warning", label="Low", text="Its AUROC is clearly under its normal range.")
     if finding in AVERAGES:
         return None
-    if any(evaluation.signal(kind, scope, finding).state is SignalState.CLEAR for kind in ACCURACY_ALERTS):
+    # On the days that release 0.1.0 scored, only the warning judged accuracy.
+    keys = (kind.key(scope, finding) for kind in ACCURACY_ALERTS)
+    if next((evaluation.signals[key].state for key in keys if key in evaluation.signals), None) is SignalState.CLEAR:
         return Notice(kind="steady", level="ok", label="No fall found", text="No fall in its accuracy was found.")
     return Notice(kind="unknown", level="unknown", label="Unknown", text="It cannot be said whether it is still right.")
 

@@ -25,13 +25,13 @@ MEASURES = {
     "sensitivity": Wording("Sensitivity", "the share of true cases that the model flags"),
     "specificity": Wording("Specificity", "the share of the other cases that it does not flag"),
     "ppv": Wording("PPV", "positive predictive value, the share of its flags that are right"),
-    "concordance": Wording("Concordance", "how often its yes or no is the same as the label", form="share"),
+    "concordance": Wording("Concordance", "how often its yes or no is the same as the label, rounded", form="share"),
     "auroc": Wording("AUROC", "the chance that it scores a true case above another: 1 is perfect, and 0.5 is guessing"),
     ESTIMATE: Wording(
         "Estimated AUROC",
         "made from the latest answers without labels. It cannot see a model that is confidently wrong",
     ),
-    "agreement": Wording("Agreement", "how often its class is the same as the label", form="share"),
+    "agreement": Wording("Agreement", "how often its class is the same as the label, rounded", form="share"),
     "weighted_kappa": Wording(
         "Kappa",
         "agreement beyond chance: 1 is perfect, and 0 is guessing. Among ordered classes, a far miss counts more",
@@ -81,7 +81,7 @@ def in_words(output: Output, name: str, value: float) -> str:
     return text.replace("-", "−")
 
 
-def shown_value(measure: Measure) -> float | Share | None:
+def _shown_value(measure: Measure) -> float | Share | None:
     match MEASURES[measure.measure].form:
         case "ratio":
             return round(measure.value, 2)
@@ -92,13 +92,12 @@ def shown_value(measure: Measure) -> float | Share | None:
 
 
 def _reading(output: Output, measure: Measure, target: float | None) -> Reading | None:
-    name, value = measure.measure, shown_value(measure)
+    name, value = measure.measure, _shown_value(measure)
     if value is None:
         return None
     beside = [] if measure.reference is None else [f"reference {in_words(output, name, measure.reference)}"]
     if target is not None:
-        size = in_words(output, name, target)
-        beside.append(f"target within {size.lstrip('+')}" if MEASURES[name].best == "zero" else f"target {size}")
+        beside.append(f"target {in_words(output, name, target)}")
     return Reading(
         measure=name,
         title=MEASURES[name].title,
@@ -107,7 +106,7 @@ def _reading(output: Output, measure: Measure, target: float | None) -> Reading 
         target=target,
         text=str(value) if isinstance(value, Share) else in_words(output, name, measure.value),
         beside=", ".join(beside),
-        remark=_remark(measure, target),
+        remark=None if name == ESTIMATE else _remark(measure, target),
     )
 
 
@@ -115,7 +114,7 @@ def _remark(measure: Measure, target: float | None) -> str | None:
     best, value = MEASURES[measure.measure].best, measure.value
     if measure.low:
         return "clearly under its normal range"
-    if target is not None and (value < target if best == "high" else abs(value) > target):
+    if target is not None and (value < target if best == "high" else value > target):
         return "misses the target"
     if best != "low" and measure.band_lower is not None and value < measure.band_lower:
         return "under its normal range"

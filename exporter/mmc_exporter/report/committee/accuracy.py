@@ -7,6 +7,7 @@ from functools import partial
 
 from mmc_exporter.config import ModelConfig
 from mmc_exporter.detectors.performance.measures import AVERAGES, BAND_DEVIATIONS, ESTIMATE, Measure
+from mmc_exporter.domain.targets import Targets
 from mmc_exporter.explain.measure_words import MEASURES
 from mmc_exporter.explain.notices import finding_title
 from mmc_exporter.explain.timeline import Timeline
@@ -18,12 +19,13 @@ from mmc_exporter.store.scores import Score, WindowPerformance
 
 MeasuresByDay = Mapping[date, Mapping[str, Measure]]
 
-# The charts beside AUROC's. Concordance and agreement have none, since a line would show a share too finely.
+# The charts beside AUROC's: each one's measures, and what its axis must reach.
+# Concordance and agreement have none, since a line would show a share too finely.
 _CHARTS = {
-    "sensitivity and specificity": ("sensitivity", "specificity"),
-    "kappa": ("weighted_kappa",),
-    "mean error": ("mae",),
-    "bias": ("bias",),
+    "sensitivity and specificity": (("sensitivity", "specificity"), (0.5, 1)),
+    "kappa": (("weighted_kappa",), (0.5, 1)),
+    "mean error": (("mae",), (0,)),
+    "bias": (("bias",), (0,)),
 }
 
 
@@ -88,16 +90,18 @@ def of_place(timeline: Timeline, rows: Iterable[WindowPerformance]) -> PlaceAccu
     return PlaceAccuracy(_auroc_chart(leading, measured[leading], timeline, (0.5, 1)), [summaries[leading], *low])
 
 
-def measure_charts(timeline: Timeline, rows: Iterable[WindowPerformance], model: ModelConfig) -> dict[str, Chart]:
+def measure_charts(
+    timeline: Timeline, rows: Iterable[WindowPerformance], model: ModelConfig, targets: Targets
+) -> dict[str, Chart]:
     """A chart, by its title, for each finding's measures other than AUROC, with their normal ranges and targets."""
     charts = {}
     for finding, days in sorted(_telling(rows).items()):
-        output, targets = model.output(finding), {}
-        for what, names in _CHARTS.items():
+        output = model.output(finding)
+        for what, (names, reach) in _CHARTS.items():
             if any(name in measures for measures in days.values() for name in names):
                 title = f"{output.title}: {what}{f' ({output.unit})' if output.unit else ''}"
-                lines = list(_measure_lines(names, days, timeline, targets))
-                charts[title] = over_time(f"{title}, by day.", timeline.days, lines, timeline=timeline)
+                lines = list(_measure_lines(names, days, timeline, targets.get(finding, {})))
+                charts[title] = over_time(f"{title}, by day.", timeline.days, lines, include=reach, timeline=timeline)
     return charts
 
 
@@ -108,9 +112,7 @@ def _measure_lines(
         upper, lower = (_series(days, timeline, name, edge) for edge in ("band_upper", "band_lower"))
         yield Line("Normal range" if name == names[0] else "", "normal", upper, lower)
         yield Line(MEASURES[name].title, style, _series(days, timeline, name, "value"))
-    levels = [
-        sign * targets[name] for name in names if name in targets for sign in ((1, -1) if name == "bias" else (1,))
-    ]
+    levels = [targets[name] for name in names if name in targets]
     yield from (Line("" if at else "Target", "limit", [level] * len(timeline.days)) for at, level in enumerate(levels))
 
 

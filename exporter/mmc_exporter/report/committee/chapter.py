@@ -168,7 +168,7 @@ def read_chapter(
         other_alerts=[(alert, alert_notice([alert])) for alert in alerts if alert not in drifts],
         newest=newest,
         labels_from_reports=_labels_from_reports(connection, config, end, of_site),
-        measure_charts=accuracy.measure_charts(site, of_site, config),
+        measure_charts=accuracy.measure_charts(site, of_site, config, end.evaluation.conditions.targets),
         findings=accuracy.findings(site, of_site, history),
         accuracy_by_place={
             scope: accuracy.of_place(line, [row for row in performance if row.scope == scope])

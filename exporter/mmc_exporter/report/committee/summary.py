@@ -17,28 +17,34 @@ from mmc_exporter.detectors.mmc_plus.detector import (
 from mmc_exporter.detectors.performance.detector import PERFORMANCE_LOW
 from mmc_exporter.detectors.performance.harm import PERFORMANCE_DROPPED
 from mmc_exporter.detectors.performance.measures import AVERAGES
+from mmc_exporter.detectors.positive_rate import POSITIVE_RATE_CHANGED
 from mmc_exporter.detectors.registry import ALERT_KINDS
+from mmc_exporter.detectors.result_times import RESULTS_SLOW
 from mmc_exporter.detectors.stuck import RESULTS_STUCK
 from mmc_exporter.domain.alerts import Alert
+from mmc_exporter.domain.scope import WHOLE_SITE
 from mmc_exporter.domain.signals import AlertKind
 from mmc_exporter.domain.verdict import Verdict, VerdictLevel
 from mmc_exporter.explain.notices import finding_title, listed
 from mmc_exporter.report.committee.chapter import Chapter
 from mmc_exporter.report.committee.coverage import Stretch
 from mmc_exporter.store.calibrations import CONFIG_ACTOR
+from mmc_exporter.store.reviews import Import
 
 MOST_STRETCHES = 3
+MOST_FINDINGS = 4
 
 
-def answers(chapter: Chapter, verdict: Verdict) -> dict[str, str]:
+def answers(chapter: Chapter, verdict: Verdict, reviews: Sequence[Import]) -> dict[str, str]:
     questions = {
         "Did the images drift?": _drift(chapter),
         "What changed?": _change(chapter),
         "Did accuracy suffer?": _accuracy(chapter),
+        "What are its newest figures?": _newest_figures(chapter),
         "For some patients more?": _subgroups(chapter),
         "Did the model keep working?": _working(chapter, verdict),
         "What was not watched?": _blind_spots(chapter, verdict),
-        "What was done?": _actions(chapter),
+        "What was done?": _actions(chapter, reviews),
         "What is left to decide?": _open_questions(chapter),
     }
     return {question: text for question, answer in questions.items() if (text := " ".join(answer).strip())}
@@ -144,7 +150,7 @@ def _accuracy(chapter: Chapter) -> Iterator[str]:
         yield from _low_accuracy(chapter, alerts)
         if since := coverage.unknown_since(PERFORMANCE_DROPPED):
             yield f"Nothing is known of accuracy since {since}."
-    elif not chapter.findings:
+    elif not (chapter.findings or chapter.measure_charts):
         yield "Unknown. The period has no labels, or too few, so the parts on accuracy are left out."
         return
     elif not coverage.ever_watched(PERFORMANCE_DROPPED):
@@ -196,6 +202,17 @@ def _low_accuracy(chapter: Chapter, alerts: Sequence[Alert]) -> Iterator[str]:
     yield "An AUROC of 1 is perfect, and 0.5 is guessing."
 
 
+def _newest_figures(chapter: Chapter) -> Iterator[str]:
+    """The worst few findings, each with its two leading measures and any that has a target."""
+    measured = [f for f in chapter.newest[WHOLE_SITE].findings if f.measures and f.finding not in AVERAGES]
+    for finding in measured[:MOST_FINDINGS]:
+        leading = [str(r) for place, r in enumerate(finding.measures) if place < 2 or r.target is not None]
+        yield f"• {finding.title}, {finding.labelled_from} to {finding.labelled_through}: {'. '.join(leading)}.\n"
+    if len(measured) > MOST_FINDINGS:
+        yield "The other findings are under Accuracy."
+    yield chapter.labels_from_reports or ""
+
+
 def _subgroups(chapter: Chapter) -> Iterator[str]:
     table = chapter.images.subgroups if chapter.images else {}
     if len(table) < 2:
@@ -228,6 +245,11 @@ def _working(chapter: Chapter, verdict: Verdict) -> Iterator[str]:
         elif not chapter.coverage.unwatched(*kinds):
             yield _doubt(chapter, verdict) or "Yes."
         yield _nothing_found(chapter, kinds, "it gave answers, and was not stuck on one")
+    if slow := _alerts_of(chapter, RESULTS_SLOW):
+        yield f"Its results were far slower than usual {_days(slow)}."
+    if rates := _alerts_of(chapter, POSITIVE_RATE_CHANGED):
+        findings = listed(sorted({finding_title(alert.key.subject).lower() for alert in rates}))
+        yield f"It said yes far more or less often than usual for {findings}, {_days(rates)}."
     if changes := [str(mark.day) for mark in chapter.site.marks if mark.sign == "V"]:
         yield f"Its version changed on {listed(changes)}."
 
@@ -269,7 +291,7 @@ def _blind_spots(chapter: Chapter, verdict: Verdict) -> Iterator[str]:
     yield "\n".join(f"• {item}" if len(items) > 1 else item for item in items)
 
 
-def _actions(chapter: Chapter) -> Iterator[str]:
+def _actions(chapter: Chapter, reviews: Sequence[Import]) -> Iterator[str]:
     record = chapter.record
     decided = [c for c in chapter.calibrations if c.made_by != CONFIG_ACTOR and not record.is_later(c.recorded_at)]
     decided = [c for c in decided if c.effective_from >= chapter.site.first and not c.settings.refit_of]
@@ -277,7 +299,9 @@ def _actions(chapter: Chapter) -> Iterator[str]:
         yield f"{c.made_by} recalibrated {c.made_for} from {c.effective_from}: “{c.reason}”."
     if notes := [entry for entry in record.entries_of_the_time if entry.kind == "Note"]:
         yield f"The record has {_some(len(notes), 'note')}, and the latest reads “{notes[-1].text}”."
-    if not decided and not notes:
+    if reviewed := sum(not record.is_later(review.recorded_at) for review in reviews):
+        yield f"Cases were re-read in {_some(reviewed, 'review')}: see Reviews, below."
+    if not (decided or notes or reviewed):
         yield f"No review or recalibration {f'was on record by {record.ended}' if record.ended else 'is on record'}."
 
 
@@ -287,7 +311,10 @@ def _open_questions(chapter: Chapter) -> Iterator[str]:
             f"On {chapter.site.last} drift was still open in {listed(drifting)}. Decide whether the model stays in use "
             "there, and whether to correct the cause or to accept the new images as normal by recalibrating."
         )
-    if any(alert.severity == "critical" and not alert.closed for alert, _ in chapter.other_alerts):
+    pages = [alert.key for alert, _ in chapter.other_alerts if alert.severity == "critical" and not alert.closed]
+    if worse := sorted({finding_title(key.subject).lower() for key in pages if key.alert == PERFORMANCE_DROPPED.name}):
+        yield f"The model was still worse for {listed(worse)} on the last day. Decide whether it stays in use for that."
+    if any(key.alert != PERFORMANCE_DROPPED.name for key in pages):
         yield "The model was not working on the last day. Decide how its readers work without it."
     if chapter.coverage.cut_short:
         yield "Decide whether the model stays in use while nothing watches it."

@@ -12,7 +12,16 @@ from mmc_exporter.config import Config
 from mmc_exporter.domain.days import DAY, day_end
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.progress import progress
-from mmc_exporter.serve.metrics import answers, components, day_samples, drift, images, performance
+from mmc_exporter.serve.metrics import (
+    answers,
+    components,
+    day_samples,
+    drift,
+    images,
+    performance,
+    positive_rate,
+    result_times,
+)
 from mmc_exporter.serve.metrics.metric import Labels, Metric
 from mmc_exporter.store import Store
 from mmc_exporter.store.status import DayStatus, every_day
@@ -35,6 +44,7 @@ WHOLE_SITE_ONLY = {
     images.KS_P,
     images.COSINE,
     *(performance.LABELLED, performance.END),
+    *(positive_rate.RATIO, positive_rate.USUAL_RATIO, *result_times.TIMES.values()),
 }
 MEASURES = {performance.VALUE, performance.LOWER, performance.UPPER}
 BANDED = {"auroc", "weighted_kappa", "mae"}

@@ -14,6 +14,8 @@ CONFIG_OK = Metric("mmc_config_last_reload_successful", "0 if the last reload fa
 EVENTS = Metric("mmc_audit_events_total", "The events in the audit trail.")
 HEAD = Metric("mmc_audit_head_info", "The number and hash of the audit trail's last event.")
 MODEL = Metric("mmc_model_info", "Each configured model, with the site's time zone.")
+OUTPUT = Metric("mmc_output_info", "Each output that the config declares, with its type and unit.")
+LABELLER = Metric("mmc_report_labeller_info", "The program that makes labels from reports, if the model has one.")
 DELAY = Metric("mmc_result_delay_seconds", "How long after its end a day is due.")
 UTC_OFFSET = Metric("mmc_utc_offset_seconds", "How far the site's standard time is ahead of UTC.")
 LAST_SUCCESS = Metric("mmc_last_success_timestamp_seconds", "When a pass last succeeded.")
@@ -36,6 +38,10 @@ def samples(snapshot: Snapshot, now: datetime) -> Iterator[Sample]:
     for model in snapshot.models:
         labels, state = {"model": model.name}, model.state
         yield MODEL, {**labels, "timezone": str(model.zone)}, 1
+        for output in map(model.config.output, model.config.outputs):
+            yield OUTPUT, {**labels, "finding": output.finding, "type": output.kind, "unit": output.unit or ""}, 1
+        if model.config.reports:
+            yield LABELLER, {**labels, "labeller": model.config.reports.labeller}, 1
         yield DELAY, labels, model.config.result_delay_hours * 3600
         offset, summer = (shift(now) or timedelta() for shift in (model.zone.utcoffset, model.zone.dst))
         yield UTC_OFFSET, labels, (offset - summer).total_seconds()

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
+from mmc_exporter.detectors.performance.harm import PERFORMANCE_DROPPED
 from mmc_exporter.domain.days import DAY, day_end
+from mmc_exporter.serve.metrics.alerts import flag_samples
 from mmc_exporter.serve.metrics.metric import Metric, Sample, labels_of
 from mmc_exporter.store.status import DayStatus
 
@@ -10,6 +12,8 @@ VALUE = Metric("mmc_performance", "A measure of the model's performance in the f
 LOWER = Metric("mmc_performance_band_lower", "The measure's reference mean, less three standard deviations.")
 UPPER = Metric("mmc_performance_band_upper", "The measure's reference mean, plus three standard deviations.")
 LOW = Metric("mmc_performance_low", "1 if an AUROC is under its band by more than its few labels can explain.")
+DROPPED = Metric("mmc_performance_dropped", "1 while the finding is surely and materially worse against its labels.")
+TARGET = Metric("mmc_performance_target", "The target that the config sets for a measure.")
 START = Metric("mmc_performance_start_timestamp_seconds", "The start of the first labelled day of the measures.")
 END = Metric("mmc_performance_end_timestamp_seconds", "The end of the last labelled day of the measures.")
 IMAGES = Metric("mmc_performance_images", "The labelled images that the finding's measures rest on.")
@@ -17,6 +21,10 @@ LABELLED = Metric("mmc_labelled_images", "The images in the latest window that h
 
 
 def samples(status: DayStatus) -> Iterator[Sample]:
+    yield from flag_samples(DROPPED, status.model, status.evaluation, PERFORMANCE_DROPPED)
+    for finding, targets in status.evaluation.conditions.targets.items():
+        for name, target in targets.items():
+            yield TARGET, {"model": status.model, "finding": finding, "measure": name}, target
     for scope, score in status.scores.items():
         shown = status.newest_performance.get(scope, ())
         for measure in shown:
