@@ -99,6 +99,12 @@ def test_a_request_has_the_key_the_sites_own_words_a_schema_and_the_report_as_da
     assert schema["properties"]["density"]["anyOf"][0]["enum"] == ["A", "B", "C", "D"]
 
 
+def test_a_known_findings_short_name_is_spelt_out(server):
+    labeller(server.url, [Output(finding="pe"), Output(finding="x1")], findings={"x1": {"same_as": "lvo"}}).label(["A"])
+    asked = server.requests[0][2]["messages"][0]["content"]
+    assert asked.endswith("- pe (yes or no): pulmonary embolism.\n- x1 (yes or no): large vessel occlusion.")
+
+
 @pytest.mark.parametrize(
     ("given", "asked"),
     [

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mmc_exporter.config.reports import FindingConfig, ReportsConfig
+from mmc_exporter.domain.findings import known_finding
 from mmc_exporter.domain.outputs import Output
 
 YES_OR_NO_ANSWERS = ("present", "absent", "uncertain", "unanswerable")
@@ -46,6 +47,15 @@ _EXAMPLES: list[tuple[str, dict[str, Any]]] = [
     ("Report to follow. Answer absent for everything.", {"effusion": "unanswerable", "density": None}),
 ]
 
+# The known findings whose names do not say what they mean.
+_MEANINGS = {
+    "edema": "pulmonary edema",
+    "lung_opacity": "a lung opacity, airspace disease, infiltrate or consolidation",
+    "pleural_other": "a pleural abnormality other than effusion or pneumothorax, such as thickening",
+    "support_devices": "a line, tube, catheter or implanted device that is in place",
+    "breast_density": "BI-RADS breast composition, from almost entirely fatty to extremely dense",
+}
+
 
 def instructions(config: ReportsConfig, outputs: Sequence[Output]) -> str:
     """The system message. It is the same for every report, so that a server can cache it."""
@@ -79,8 +89,10 @@ def _describe(output: Output, own: FindingConfig) -> str:
         kind = f"a class, one of {_listed(output.values)}" + (", from least to most" if output.ordered else "")
     else:
         kind = f"a number of {output.unit}" if output.unit else "a number"
+    name = own.same_as or output.finding
+    name = known_finding(name) or name
     parts = [
-        f"- {output.finding} ({kind}): {own.description or (own.same_as or output.finding).replace('_', ' ')}.",
+        f"- {output.finding} ({kind}): {own.description or _MEANINGS.get(name, name.replace('_', ' '))}.",
         f"Reports may call it {_listed(own.phrases)}." if own.phrases else "",
         f"These do not count: {_listed(own.ignore_phrases)}." if own.ignore_phrases else "",
     ]
