@@ -44,7 +44,7 @@ def labels(site: Site, as_of: str | None) -> None:
     from mmc_exporter.report.label_export import write_labels
 
     with site.store().read() as connection:
-        write_labels(connection, site.config, site.models, site.moment(as_of), sys.stdout)
+        write_labels(connection, site.models, site.moment(as_of), sys.stdout)
 
 
 @export.command()

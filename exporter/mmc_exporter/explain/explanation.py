@@ -154,6 +154,7 @@ def explain(connection: Connection, status: DayStatus, score: Score, as_of: date
         compared = reference.take(~np.isin(reference.keys, window.keys)), window
         found = from_scores(status, score, compared)
     leading = found.moved[0]
+    comparable = calibration.settings.reads_outputs_as(calibrations.outputs_of_rows(connection, score.model, as_of))
     onset = find_onset(
         connection,
         _clearest(status, score, found),
@@ -163,7 +164,7 @@ def explain(connection: Connection, status: DayStatus, score: Score, as_of: date
         window_from=found.window_from,
         only_last_week=leading.recent,
         pruned_before=pruned_before,
-        as_of=as_of if calibration.settings.reads_outputs_like(status.history[-1].settings) else score.computed_at,
+        as_of=as_of if comparable else score.computed_at,
     )
     return replace(found, onset=onset)
 

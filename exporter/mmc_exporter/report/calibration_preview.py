@@ -1,6 +1,7 @@
 """What a new calibration would stop the monitor from seeing. It is shown before any is made."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from datetime import date
 
 from sqlalchemy import Connection
@@ -15,6 +16,7 @@ from mmc_exporter.detectors.window_sizes import (
     volume_problem,
 )
 from mmc_exporter.domain.images import Images
+from mmc_exporter.domain.outputs import read_differently
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.domain.signals import SignalState
 from mmc_exporter.explain.differences import differences, version_differences
@@ -39,7 +41,7 @@ def preview_new_reference(
     history = calibrations.require(connection, model)
     current = in_force(history, scope, date.max)
     period = calibrations.screened(connection, current, windows.load(connection, model, first, last).images)
-    period = period.of_scope(scope)
+    period, stored_as = period.of_scope(scope), calibrations.outputs_of_rows(connection, model)
     stored = f"{count(len(period))} stored images"
     yield f"{model}, {scope.name or 'whole site'}: a new reference of {first} to {last} ({stored})"
     yield f"in place of {_named(current)}."
@@ -62,9 +64,11 @@ def preview_new_reference(
         )
         if covered in (calibration := in_force(history, covered, date.max)).scopes:
             reference = calibrations.reference_images(connection, calibration).of_scope(covered)
-            yield from _differences(days, calibration.scope(covered), reference, period.of_scope(covered))
+            comparable = _without(period, read_differently(stored_as, calibration.settings.method.outputs))
+            yield from _differences(days, calibration.scope(covered), reference, comparable.of_scope(covered))
     held = standards.in_force(connection, history, current, config.models[model].operating_points)
-    yield from compare_performance(held.get(scope, {}), period, config.models[model])
+    comparable = _without(period, read_differently(stored_as, config.models[model].declared_outputs))
+    yield from compare_performance(held.get(scope, {}), comparable, config.models[model])
     if broken := _broken_days(connection, Selection(model, first, last)):
         yield f"The model was stuck or not answering on {broken} of these days. Choose a period without them."
     for own_scope, own in all_in_force(history, date.max).items() if scope.is_whole_site else ():
@@ -79,6 +83,10 @@ def preview_restore(connection: Connection, model: str, calibration_id: int, eff
     yield f"{model}, {earlier.made_for.name or 'whole site'}: {_named(earlier)} is put back"
     yield f"in place of {_named(in_force(history, earlier.made_for, date.max))}."
     yield from _consequences(connection, model, earlier.made_for, effective)
+
+
+def _without(images: Images, findings: Collection[str]) -> Images:
+    return replace(images, predictions={name: own for name, own in images.predictions.items() if name not in findings})
 
 
 def _differences(days: list[Score], scope: ScopeCalibration, reference: Images, period: Images) -> Iterator[str]:

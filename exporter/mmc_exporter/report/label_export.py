@@ -10,7 +10,6 @@ from typing import TextIO
 
 from sqlalchemy import Connection
 
-from mmc_exporter.config import Config
 from mmc_exporter.domain.outputs import Output
 from mmc_exporter.report.spreadsheet import safe_cell
 from mmc_exporter.store import calibrations, labels, reviews
@@ -20,18 +19,15 @@ _COLUMNS = ("model", "day", "image_id", "finding", "label", "origin")
 _Label = tuple[date, str, str, float, str]  # a row without its model
 
 
-def write_labels(
-    connection: Connection, config: Config, models: list[str], as_of: datetime | None, out: TextIO
-) -> None:
-    each = [_rows(connection, config, model, as_of) for model in models]
+def write_labels(connection: Connection, models: list[str], as_of: datetime | None, out: TextIO) -> None:
+    each = [_rows(connection, model, as_of) for model in models]
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(_COLUMNS)
     writer.writerows(map(safe_cell, row) for row in heapq.merge(*each, key=itemgetter(1)))
 
 
-def _rows(connection: Connection, config: Config, model: str, as_of: datetime | None) -> Iterator[tuple]:
-    history = calibrations.load(connection, model, as_of)
-    outputs = history[-1].settings.method.outputs if history else config.models[model].declared_outputs
+def _rows(connection: Connection, model: str, as_of: datetime | None) -> Iterator[tuple]:
+    outputs = calibrations.outputs_of_rows(connection, model, as_of)
     truths = reviews.truths(connection, model, as_of)
     reviewed = sorted((*case, finding, truth, "review") for (case, finding), truth in truths.items())
     for day, image_id, finding, label, origin in heapq.merge(_stored(connection, model, as_of), reviewed):

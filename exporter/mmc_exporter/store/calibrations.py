@@ -11,7 +11,7 @@ from mmc_exporter.detectors.mmc_plus.calibration import UNCALIBRATED, Method, Sc
 from mmc_exporter.detectors.reference import Reference
 from mmc_exporter.domain.error_codes import UsualByColumn, without_codes
 from mmc_exporter.domain.images import Images
-from mmc_exporter.domain.outputs import read_differently
+from mmc_exporter.domain.outputs import Output, read_differently
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.domain.usual_values import usual_values
 from mmc_exporter.errors import ExporterError
@@ -39,10 +39,11 @@ class FrozenSettings:
     def reads_like(self, other: "FrozenSettings") -> bool:
         """Whether a source row becomes the same stored row under both."""
         same = (self.timezone, self.method.fields) == (other.timezone, other.method.fields)
-        return same and self.reads_outputs_like(other) and self.embeds_like(other)
+        return same and self.reads_outputs_as(other.method.outputs) and self.embeds_like(other)
 
-    def reads_outputs_like(self, other: "FrozenSettings") -> bool:
-        return not read_differently(self.method.outputs, other.method.outputs)
+    def reads_outputs_as(self, declared: Mapping[str, Output]) -> bool:
+        """Whether rows that follow these `outputs` can be compared with its reference."""
+        return not read_differently(self.method.outputs, declared)
 
     def embeds_like(self, other: "FrozenSettings") -> bool:
         kinds = (self.encoder_id, other.encoder_id), (self.embedding_length, other.embedding_length)
@@ -122,6 +123,12 @@ def all_in_force(history: Sequence[Calibration], day: date) -> dict[Scope, Calib
     """The whole site's calibration on a day, and that of each point of care which has its own."""
     found = (in_force(history, scope, day) for scope in sorted({calibration.made_for for calibration in history}))
     return {calibration.made_for: calibration for calibration in found}
+
+
+def outputs_of_rows(connection: Connection, model: str, as_of: datetime | None = None) -> Mapping[str, Output]:
+    """The `outputs` that the stored rows follow, now or at `as_of`. They say which class each place stands for."""
+    history = load(connection, model, as_of) if as_of else []
+    return history[-1].settings.method.outputs if history else models.load(connection, model).stored_outputs
 
 
 def reference_of(connection: Connection, calibration: Calibration, *, embeddings: bool) -> Reference:

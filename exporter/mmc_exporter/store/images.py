@@ -76,6 +76,10 @@ class StoredRow:
             return seconds
         return self.result_seconds if seconds is None else min(seconds, self.result_seconds)
 
+    @property
+    def answers(self) -> dict[str, float]:
+        return orjson.loads(self.content).get("predictions", {})
+
     @cached_property
     def values(self) -> dict[str, Any]:
         """The values that it has, under their columns' names. That of `embedding` is the digest."""
@@ -197,13 +201,22 @@ def revise_fields(
     """Give these rows new revisions, with each one's changed fields by its image id. None removes a value."""
     now, revised = datetime.now(UTC), []
     for old in rows:
-        parts = orjson.loads(old.content)
-        fields = parts["fields"] | changes[old.image_id]
-        parts["fields"] = {name: value for name, value in fields.items() if value is not None}
-        content = _json({name: part for name, part in parts.items() if part})
-        digest = inputs_digest(old.image_id, old.acquired_at, old.day, content, old.embedding)
-        revised.append(_revision(model, old, now) | {"content": content, "digest": digest})
+        fields = orjson.loads(old.content)["fields"] | changes[old.image_id]
+        kept = {name: value for name, value in fields.items() if value is not None}
+        revised.append(_revision(model, old, now) | _inputs(old, fields=kept))
     _supersede(connection, model, rows, now)
+    insert_many(connection, images, revised)
+
+
+def revise_outputs(
+    connection: Connection, model: str, changes: Sequence[tuple[StoredRow, Mapping[str, float], StoredLabels]]
+) -> None:
+    """Give each of these rows a new revision, with these answers and labels."""
+    now = datetime.now(UTC)
+    revised = [
+        _revision(model, old, now) | _inputs(old, predictions=new) | labels._asdict() for old, new, labels in changes
+    ]
+    _supersede(connection, model, [old for old, _, _ in changes], now)
     insert_many(connection, images, revised)
 
 
@@ -220,6 +233,12 @@ def restamp(connection: Connection, model: str, now: datetime) -> None:
     """Date back to `now` whatever a wrong clock recorded as later, so that today's scores can be traced to it."""
     for column in (images.c.recorded_at, images.c.superseded_at):
         connection.execute(images.update().where(images.c.model == model, column > now).values({column: now}))
+
+
+def _inputs(old: StoredRow, **parts: Mapping[str, Any]) -> dict[str, str]:
+    """A row's content and digest, with some parts of the content replaced."""
+    content = _json({name: part for name, part in (orjson.loads(old.content) | parts).items() if part})
+    return {"content": content, "digest": inputs_digest(old.image_id, old.acquired_at, old.day, content, old.embedding)}
 
 
 def _json(values: Mapping[str, Any]) -> str:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field
 from sqlalchemy import Connection, select
 
+from mmc_exporter.domain.outputs import Output
 from mmc_exporter.store.encoding import from_json, to_json
 from mmc_exporter.store.schema import models
 
@@ -39,6 +40,7 @@ class ModelState:
     # By finding, the `stored_through` of the last pass in which an image that was already stored gained its label.
     labels_arrived: Mapping[str, date] = field(default_factory=dict)
     reports: ReportProgress = ReportProgress()
+    stored_outputs: Mapping[str, Output] = field(default_factory=dict)  # the `outputs` that the current rows follow
     last_run_at: datetime | None = None
     last_success_at: datetime | None = None
     error: str | None = None  # of the last pass

@@ -29,11 +29,13 @@ from mmc_exporter.domain.values import (
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.inputs.tables.layout import Layout
 from mmc_exporter.inputs.tables.table import Rows
+from mmc_exporter.inputs.tables.undeclared import Tally
 
 # In a column that is nearly empty, a few typos can outnumber the good values. They must not stop the monitor.
 _TOO_FEW_TO_JUDGE = 10
 _ONLY_DIGITS_AND_SIGNS = re.compile(r"[0-9.eE+-]*")
 _UNCERTAIN = object()
+_DECLARE = "Declare a class or a number under `outputs`: `mmc-exporter check` prints the lines to add."
 _ADVICE: dict[type[ValueError], str] = {
     SeveralValuesError: (
         "They are lists of several numbers, and nothing says which is the answer. Give one column for each finding, "
@@ -54,6 +56,7 @@ class BatchBuilder:
         self.embedding_length: int | None = None
         self.layout, self._marks, self._zone = layout, marks, zone
         self._rows = 0
+        self.tally = Tally()
         self._readable: Counter[str] = Counter()
         self._failures: defaultdict[str, Counter[type[ValueError]]] = defaultdict(Counter)  # by column
         self._categories: defaultdict[str, set[str]] = defaultdict(set)
@@ -104,6 +107,13 @@ class BatchBuilder:
                     f"column {spelling}: {bad:,} of {bad + good:,} values cannot be read. "
                     + (_ADVICE.get(failure) or _expected_values(name, self.layout))
                 )
+        for output in self.layout.labelled:
+            declaration = self.problems[f"unreadable_{output.label_column}"] and self.tally.declaration(output)
+            if declaration and declaration.misread:
+                raise ExporterError(
+                    f"column {self.layout.used[output.label_column]}: these are labels of a {declaration.output.kind}, "
+                    f"so its 0 and 1 do not mean no and yes. {_DECLARE}"
+                )
         wrong = self.problems["wrong_length_embedding"]
         if self._is_mostly_bad(wrong, self._readable[EMBEDDING] - wrong):
             raise ExporterError(
@@ -145,6 +155,7 @@ class BatchBuilder:
     def _answers(self, output: Output, values: list[Any]) -> list[Any]:
         """Parse the model's answers. Scores hardly ever repeat, so a column of plain numbers takes a shorter way."""
         name = output.column
+        self.tally.add(name, values)
         as_written = output.kind in ("score", "number") and self._marks.get(name) != ","
         if as_written and _ONLY_DIGITS_AND_SIGNS.fullmatch("".join(filter(None, values))):
             try:
@@ -159,6 +170,7 @@ class BatchBuilder:
 
     def _labels(self, output: Output, values: list[Any]) -> list[Any]:
         name = output.label_column
+        self.tally.add(name, values)
 
         def parse(raw: object) -> object:
             return (
@@ -206,6 +218,8 @@ def _expected_values(name: str, layout: Layout) -> str:
     """The advice to show for a column whose values cannot be read."""
     expected = {output.column: output.expected_answer for output in layout.outputs}
     expected |= {output.label_column: output.expected_label for output in layout.labelled}
+    if name in expected:
+        return f"{expected[name]} {_DECLARE}"
     expected[PATIENT_AGE] = (
         f"Give years, up to {OLDEST_PLAUSIBLE_AGE}, or name the unit, as in 018M or 400 days. "
         f"Or set `fields: {{{PATIENT_AGE}: ignore}}`."

@@ -1,5 +1,6 @@
 """A model's source: typed rows by range of days, whatever holds them."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -16,6 +17,9 @@ from mmc_exporter.domain.times import EARLIEST_DAY
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.inputs.tables.builder import BatchBuilder
 from mmc_exporter.inputs.tables.table import Table
+from mmc_exporter.inputs.tables.undeclared import Declaration
+
+log = logging.getLogger(__name__)
 
 CHUNK_ROWS = 4000
 MAX_ROWS_A_DAY = 100_000
@@ -118,6 +122,19 @@ class Source:
                 break
         self.problems |= Counter(stray_time=sum(count for day, count in own.items() if day > end))
         return end
+
+    def declarations(self) -> list[Declaration]:
+        """What the model's `outputs` should say and does not, judging by the rows that were read."""
+        return list(filter(None, map(self._builder.tally.declaration, self.layout.outputs)))
+
+    def warn_of_undeclared_classes(self) -> None:
+        tally = self._builder.tally
+        for output in filter(tally.may_be_class, self.layout.outputs):
+            if (wanted := tally.declaration(output)) and wanted.output.kind == "class":
+                log.warning(
+                    "%s: %s has classes that `outputs` does not declare. `mmc-exporter check` prints the lines to add.",
+                    *(self._name, output.column),
+                )
 
     def raise_if_mostly_unreadable(self) -> None:
         with _prefixing_errors(self._name):

@@ -25,6 +25,7 @@ def read_batches(source: Source, first: date, last: date, title: str) -> Iterato
             advance((batch.days[-1] - reached).days)
             reached = batch.days[-1]
     source.raise_if_mostly_unreadable()
+    source.warn_of_undeclared_classes()
 
 
 def without_duplicates(batch: Batch) -> Batch:

@@ -22,6 +22,7 @@ from mmc_exporter.pipeline.ingest.late_labels import store_late_labels
 from mmc_exporter.pipeline.ingest.read import read_batches, without_duplicates
 from mmc_exporter.pipeline.ingest.spool import Spool
 from mmc_exporter.pipeline.ingest.stored_fields import convert_stored_fields
+from mmc_exporter.pipeline.ingest.stored_outputs import convert_stored_outputs
 from mmc_exporter.pipeline.job import Job, PassOptions
 from mmc_exporter.progress import progress
 from mmc_exporter.store import calibrations, images, models, trail
@@ -56,6 +57,7 @@ class _Days:
 
 def ingest(job: Job, options: PassOptions, comparable_with: FrozenSettings | None) -> Ingested:
     """Reread the recent days and read the new ones. No row is stored until the whole read is judged sound."""
+    convert_stored_outputs(job)
     with job.store.read() as connection:
         state = models.load(connection, job.name)
         history = calibrations.load(connection, job.name)

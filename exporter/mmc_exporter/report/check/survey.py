@@ -89,7 +89,6 @@ def take_survey(source: Source, model: ModelConfig, now: datetime) -> Survey:
         survey.read(source, max(survey.newest - (RECENT_DAYS - 1) * DAY, survey.oldest), survey.newest)
         if reference_problem(survey, model, WHOLE_SITE):
             survey.read(source, max(survey.newest - LONGEST_HISTORY_DAYS * DAY, survey.oldest), survey.newest)
-    source.raise_if_mostly_unreadable()
     return survey
 
 

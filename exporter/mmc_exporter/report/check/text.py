@@ -11,6 +11,7 @@ from mmc_exporter.domain.scope import WHOLE_SITE
 from mmc_exporter.errors import ExporterError
 from mmc_exporter.inputs.tables import Layout, open_source
 from mmc_exporter.pipeline.frozen_settings import raise_if_edited
+from mmc_exporter.report.check.declarations import declaration_lines
 from mmc_exporter.report.check.numbers import number_lines
 from mmc_exporter.report.check.reports import report_lines
 from mmc_exporter.report.check.result_times import result_time_lines
@@ -26,6 +27,10 @@ def check_lines(config: Config, name: str) -> Iterator[str]:
         survey = take_survey(source, model, now)
         about_reports = list(report_lines(source, survey, model))
     yield f"\nModel {name}"
+    if declarations := source.declarations():
+        yield from declaration_lines(name, model, declarations)
+        yield ""
+    source.raise_if_mostly_unreadable()
     ended = last_ended_day(now, config.timezone, model.result_delay_hours)
     if survey.newest is None:
         yield "  The source holds no images yet."

@@ -218,15 +218,16 @@ def _image_parts(
     scope = used[0].scope(WHOLE_SITE)
     whole = [score for score in site.scores if window_start(score.day, length) >= pruned_before]
     verdicts = image_verdicts.load(connection, model, kept.first, site.last, period.as_of)
+    declared = calibrations.outputs_of_rows(connection, model, period.as_of)
     return ImageParts(
         first=kept.first,
         cohort=population.cohort(samples | {f"This period\n{kept.first} to {site.last}": images}),
         shares=population.share_charts(images, kept, scope, [ranked.component for ranked in peak.moved]),
-        subgroups=by_subgroup(images, history[-1].settings.method.outputs),
+        subgroups=by_subgroup(images, declared),
         quality=population.quality(images, verdicts, kept.days),
         gaps=population.gaps(scope, next(iter(samples.values())), images),
         last_labelled=population.last_labelled(images),
-        significance=_significance(mmd_series.p_values(connection, whole, history, stored), site),
+        significance=_significance(mmd_series.p_values(connection, whole, history, stored, declared), site),
     )
 
 

@@ -1,7 +1,7 @@
 """The MMD test's p-value over a period, on a seeded sample of each window."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import lru_cache
@@ -13,6 +13,7 @@ from sqlalchemy import Connection
 from mmc_exporter.detectors.mmc_plus.components import Component, present, scaled_outputs
 from mmc_exporter.detectors.mmc_plus.distances import MIN_SAMPLE
 from mmc_exporter.domain.images import Images
+from mmc_exporter.domain.outputs import Output
 from mmc_exporter.domain.scope import WHOLE_SITE
 from mmc_exporter.explain.statistics import mmd
 from mmc_exporter.store import calibrations
@@ -33,9 +34,16 @@ class Tests:
 
 
 def p_values(
-    connection: Connection, scores: Sequence[Score], history: Sequence[Calibration], stored: StoredImages
+    connection: Connection,
+    scores: Sequence[Score],
+    history: Sequence[Calibration],
+    stored: StoredImages,
+    declared: Mapping[str, Output],
 ) -> Tests:
-    """Run the MMD test on every few of the whole site's `scores`, whose windows `stored` must hold."""
+    """Run the MMD test on every few of the whole site's `scores`, whose windows `stored` must hold.
+
+    Its rows follow the `declared` outputs. A day that was scored under others is left out.
+    """
     step = max(LEAST_STEP_DAYS, math.ceil(len(scores) / MOST_TESTS))
     images, found = stored.images, {}
     compared: dict[str, None] = {}
@@ -49,8 +57,7 @@ def p_values(
         # The test needs whole vectors, so it has the commonest block of findings, on the images that have them all.
         firsts = (usual.measured[0].component for usual in calibration.scope(WHOLE_SITE).components)
         vectors = [replace(component, verbatim=True) for component in firsts if component.kind == "vector"]
-        # The stored rows are those of the latest `outputs`, under which a class's place may mean another class.
-        if score.mmc_plus is None or not vectors or not calibration.settings.reads_outputs_like(history[-1].settings):
+        if score.mmc_plus is None or not vectors or not calibration.settings.reads_outputs_as(declared):
             continue
         settings, reference = calibration.settings, load_reference(calibration.id)
         random = np.random.default_rng([settings.method.seed, score.day.toordinal()])
