@@ -1,3 +1,3 @@
 """A simulated hospital."""
 
-MODELS = MAIN_MODEL, IMAGE_MODEL = "chest-xray", "effusion-dicom"
+MODELS = MAIN_MODEL, HEAD_CT_MODEL, IMAGE_MODEL = "chest-xray", "head-ct", "effusion-dicom"

@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 import yaml
 
 from mmc_exporter.config import Config, DatabaseUrl, ImagesConfig, load_config
-from mmc_exporter.demo import IMAGE_MODEL, MAIN_MODEL
+from mmc_exporter.demo import HEAD_CT_MODEL, IMAGE_MODEL, MAIN_MODEL
 from mmc_exporter.domain.days import DAY, last_ended_day
 from mmc_exporter.errors import ExporterError, describe
 from mmc_exporter.store import Store, calibrations
@@ -49,13 +49,14 @@ class Demo:
         self._models: dict[str, dict[str, Any]] = {}
         self._simulated_through: dict[str, date] = {}
         self._simulating = threading.Lock()
-        self._simulate(MAIN_MODEL if MAIN_MODEL in models else IMAGE_MODEL)
-        self._wants_both = MAIN_MODEL in models and IMAGE_MODEL in models
+        without_files = [model for model in (MAIN_MODEL, HEAD_CT_MODEL) if model in models]
+        self._simulate(*without_files or [IMAGE_MODEL])
+        self._adds_image_model = bool(without_files) and IMAGE_MODEL in models
 
     def score(self) -> bool:
         from mmc_exporter.pipeline.catch_up import catch_up_all
 
-        if self._wants_both:
+        if self._adds_image_model:
             self._add_image_model()
         return catch_up_all(self._config())
 
@@ -68,7 +69,7 @@ class Demo:
             if self._add_image_model():
                 service.reload()
 
-        if self._wants_both:
+        if self._adds_image_model:
             # Fetching the weights must not hold up the first scores.
             threading.Thread(target=add_image_model, daemon=True).start()
         log.info("scoring takes a minute or two; then try: mmc-exporter explain --config.file %s", self._config_file)
@@ -90,12 +91,15 @@ class Demo:
 
     def _simulate(self, *models: str) -> None:
         yesterday = last_ended_day(datetime.now(UTC), ZONE, 0)
+        simulators = {
+            MAIN_MODEL: self._simulate_hospital,
+            HEAD_CT_MODEL: self._simulate_head_cts,
+            IMAGE_MODEL: self._simulate_radiographs,
+        }
         with self._simulating:
             for model in models:
                 if self._simulated_through.get(model) != yesterday:
-                    self._models[model] = (
-                        self._simulate_hospital if model == MAIN_MODEL else self._simulate_radiographs
-                    )(yesterday)
+                    self._models[model] = simulators[model](yesterday)
                     self._simulated_through[model] = yesterday
                     store = f"${{{URL_VARIABLE}}}" if self._url else f"{self._scale}.db"
                     settings = {"timezone": str(ZONE), "store": store, "models": self._models}
@@ -114,6 +118,16 @@ class Demo:
             "source": self._write_source(simulate(site), "demo_chest_xray"),
             "reference": {"from": first, "to": first + (REFERENCE_DAYS - 1) * DAY},
             "operating_points": {"pneumothorax": 0.1},
+        }
+
+    def _simulate_head_cts(self, yesterday: date) -> dict[str, Any]:
+        from mmc_exporter.demo.head_ct import HEAD_CT_DAYS, HEAD_CT_REFERENCE_DAYS, simulate_head_cts
+
+        first = self._first_day(HEAD_CT_MODEL) or yesterday - (HEAD_CT_DAYS - 1) * DAY
+        return {
+            "source": self._write_source([simulate_head_cts(first, (yesterday - first).days + 1)], "demo_head_ct"),
+            "reference": {"from": first, "to": first + (HEAD_CT_REFERENCE_DAYS - 1) * DAY},
+            "reports": {},
         }
 
     def _simulate_radiographs(self, yesterday: date) -> dict[str, Any]:

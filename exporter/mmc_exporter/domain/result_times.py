@@ -1,7 +1,7 @@
 """How `result_at` becomes the time that the model took, which is all that is kept of it."""
 
 from contextlib import suppress
-from datetime import datetime, time
+from datetime import UTC, datetime, time
 from typing import get_args
 from zoneinfo import ZoneInfo
 
@@ -39,7 +39,7 @@ def duration(seconds: float) -> str:
 
 
 def _readings(raw: object, zone: ZoneInfo) -> list[datetime]:
-    """What a raw time may mean. 03/04/2020 has two readings, of which the one beside the image is right."""
+    """What a raw time may mean. 03/04/2020 has two readings, and so has 01:30 on the night that clocks go back."""
     try:
         moments = [parse_time(raw, zone)]
     except AmbiguousError:
@@ -49,7 +49,8 @@ def _readings(raw: object, zone: ZoneInfo) -> list[datetime]:
                 moments.append(parse_time(raw, zone, order))
         if not moments:
             raise
-    return [moment.instant for moment in moments if moment]
+    instants = [moment.instant for moment in moments if moment]
+    return instants + [instant.astimezone(zone).replace(fold=1).astimezone(UTC) for instant in instants]
 
 
 def _is_date(instant: datetime, zone: ZoneInfo) -> bool:
