@@ -70,7 +70,7 @@ def nih_site(postgres, shared_data, backups, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def demo_site(postgres, backups):
-    """Makes a copy of the demo with both its models, in the database at `site.url`. The copies share one folder."""
+    """Makes a copy of the demo with all its models, in the database at `site.url`. The copies share one folder."""
     folder, backup = backups / "demo", backups / "demo.dump"
     with FileLock(backups / "demo.lock"):
         if not backup.exists():

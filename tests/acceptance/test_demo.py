@@ -29,6 +29,15 @@ def test_the_demos_second_model_reads_dicom_files(site):
     }
 
 
+@pytest.mark.full
+def test_the_head_ct_model_pages_once_for_missed_bleeds_and_shows_no_drift(tmp_path):
+    site = Site(tmp_path)
+    site.run("demo", "--folder", ".", "--model", "head-ct", "--no-serve")
+    alerts = [(row["alert"], row["subject"]) for row in site.export("alerts") if not row["closed"]]
+    assert alerts == [("MMCPerformanceDropped", "intracranial_haemorrhage")]
+    assert max(float(row["mmc_plus"]) for row in site.export("scores")) < 5
+
+
 def test_a_second_start_serves_at_once_and_goes_on_without_weights(site, tmp_path):
     offline = Site(tmp_path, site.environment | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")})
     with offline.serve(command="demo") as exporter:

@@ -15,7 +15,7 @@ from tests import dashboards, monitoring
 from tests.dashboards import BOARDS, DAY, GRAFANA, HOUR, label_values, panels, promql, target, variables
 from tests.services import execute, wait_for
 
-MODELS = ("chest-xray", "effusion-dicom")
+MODELS = ("chest-xray", "effusion-dicom", "head-ct")
 LIVE = [uid for uid in BOARDS if uid != "mmc-history"]
 DOCS = (GRAFANA.parent / "docs/dashboards.md").read_text()
 DAYS = 21
