@@ -30,6 +30,7 @@ def test_late_labels_are_stored_within_the_lookback_and_change_nothing_else(tmp_
     assert site.catch_up().sizes() == sizes
 
 
+@pytest.mark.full
 def test_old_labels_follow_a_few_corrections_and_outlast_a_loss_or_a_rewrite(tmp_path):
     site = LabelledSite(tmp_path, ROWS).catch_up()
     emptied, corrected, *others = ROWS
@@ -49,7 +50,6 @@ def test_old_labels_follow_a_few_corrections_and_outlast_a_loss_or_a_rewrite(tmp
     assert "199 labels" in site.events("confirmed")[-1].details["finding"]
 
 
-@pytest.mark.full
 def test_a_label_column_that_vanishes_loses_no_label_however_few(tmp_path):
     rows = [row | {"label_effusion": row["label_effusion"] if n % 90 == 0 else None} for n, row in enumerate(ROWS)]
     site = LabelledSite(tmp_path, [row | {"label_other": 0} for row in rows]).catch_up()

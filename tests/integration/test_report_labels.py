@@ -76,6 +76,7 @@ def test_history_follows_reports_that_are_switched_on_and_a_new_labeller(tmp_pat
     assert "the reference keeps the earlier labeller's labels" in caplog.text
 
 
+@pytest.mark.full
 def test_stored_labels_outlast_their_reports_and_the_setting(tmp_path, caplog):
     site = LabelledSite(tmp_path, REPORTED, reports={}).catch_up()
     sizes = site.sizes()

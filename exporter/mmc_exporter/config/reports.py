@@ -34,7 +34,7 @@ class ReportsConfig(Section):
     labeller: Literal["rules", "endpoint"] = "rules"
     uncertain: Literal["missing", "positive", "negative"] = "missing"
     findings: dict[str, FindingConfig] = Field({})
-    minutes_per_pass: float = Field(15, gt=0, le=1440)
+    minutes_per_pass: float = Field(default=15, gt=0, le=1440)
     # The rest are for `labeller: endpoint`.
     url: str | None = Field(None, repr=False)
     model: str | None = Field(None, min_length=1)

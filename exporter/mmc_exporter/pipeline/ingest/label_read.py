@@ -1,31 +1,24 @@
 """The narrow read that comes before the full one: reports, and the labels of days that are no longer read in full."""
 
-import logging
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
-from functools import cached_property
 
 from mmc_exporter.domain.batch import Batch
 from mmc_exporter.domain.columns import LABEL_PREFIX, REPORT_LABELS, REPORT_TEXT
 from mmc_exporter.domain.days import DAY, day_ranges, days_between, window_start
-from mmc_exporter.inputs.reports.setup import set_up_labeller
 from mmc_exporter.inputs.tables import Source
 from mmc_exporter.pipeline.ingest.comparison import dated_id
 from mmc_exporter.pipeline.ingest.late_labels import LateLabels
-from mmc_exporter.pipeline.ingest.reports import ReportLabelling
+from mmc_exporter.pipeline.ingest.report_backlog import open_backlog
 from mmc_exporter.pipeline.job import Job
 from mmc_exporter.progress import progress
-from mmc_exporter.store import calibrations, images, labels, models, report_labels
+from mmc_exporter.store import images, labels
 from mmc_exporter.store.images import StoredRow
 from mmc_exporter.store.labels import Labels, StoredLabels
-from mmc_exporter.store.models import ModelState, ReportProgress
+from mmc_exporter.store.models import ModelState
 from mmc_exporter.store.report_labels import ImageKey
-
-log = logging.getLogger(__name__)
-
-WAITING_SHARE = 0.1  # of the reference's and the recent reports. With more unlabelled, a new labeller is not used yet
 
 
 class LabelRead:
@@ -34,23 +27,21 @@ class LabelRead:
     def __init__(self, job: Job, source: Source, state: ModelState, full_days: set[date], due: date) -> None:
         """`full_days` are those that the pass reads in full."""
         self._job, self._source, self._state, self._full_days, self._due = job, source, state, full_days, due
-        self._progress = state.reports
-        self._labelling = self._start_labelling()
+        self._recent_from = min(state.scored_through or due, due) - job.model.label_lookback_days * DAY
+        self._backlog = open_backlog(job, source.layout, state, self._recent_from)
         self._reported: dict[ImageKey, Labels | None] = {}  # of the full days
         self._late: dict[str, tuple[LateLabels, StoredLabels]] = {}  # with what is stored, wherever they may differ
-        self._recent_from = min(state.scored_through or due, due) - job.model.label_lookback_days * DAY
-        self._reference_days = self._days_of_references() if self._labelling else set()
         self.late_days = self._stored_days_to_read() - full_days
 
     def read(self) -> None:
         """Label the reports, and compare the late days' labels with the stored ones. No image is changed yet."""
-        days = self.late_days | (self._full_days if self._labelling else set())
+        days = self.late_days | (self._full_days if self._backlog else set())
         if not days:
             return
         with progress(f"{self._job.name}: reading labels", len(days)) as advance:
             for first, last in self._most_urgent_first(days):
                 late = first in self.late_days
-                for batch in self._source.read_labels(first, last, own=late, reports=bool(self._labelling)):
+                for batch in self._source.read_labels(first, last, own=late, reports=bool(self._backlog)):
                     rows = _latest_rows(batch)
                     if late:
                         self._compare(batch, rows)
@@ -61,9 +52,9 @@ class LabelRead:
     def with_report_labels(self, batch: Batch, stored: Mapping[str, StoredRow]) -> Batch:
         """A batch of the full read, with the labels of its reports."""
         keys = zip(batch.image_ids, batch.days, strict=True)
-        if self._follows_reports:
+        if self._backlog and self._backlog.takes_effect:
             column = [self._reported.get(key) for key in keys]
-        elif self._progress.labeller:
+        elif self._state.reports.labeller:
             rows = ((stored.get(dated_id(image_id, day)) or stored.get(image_id), day) for image_id, day in keys)
             column = [row.stored_labels.reported if row and row.day == day else None for row, day in rows]
         else:
@@ -72,110 +63,42 @@ class LabelRead:
 
     def late_labels(self) -> dict[str, LateLabels]:
         """By stored id, the labels of the late days' images that may have changed."""
-        if self._follows_reports:
+        if self._backlog and self._backlog.takes_effect:
             return {image_id: new for image_id, (new, _) in self._late.items()}
         return {image_id: new._replace(reported=old.reported) for image_id, (new, old) in self._late.items()}
 
     def finish(self) -> Counter[str]:
-        """Once the labels are stored, note how far the labelling has come. Returns what went wrong."""
-        job, labelling, problems = self._job, self._labelling, self._source.label_problems
-        if labelling is None:
-            return problems
-        failed, postponed = labelling.failed.total(), labelling.postponed.total()
-        if failed:
-            cause = labelling.failure or "the labeller gave no answer."
-            log.warning("%s: %d reports could not be labelled, and each pass tries again: %s", job.name, failed, cause)
-        if postponed:
-            log.warning(
-                "%s: %d reports wait for a later pass, since reports.minutes_per_pass is spent", job.name, postponed
-            )
-        if not self._follows_reports:
-            log.warning(
-                "%s: the labeller has changed. Until it has labelled the reference and the recent days, the stored "
-                "labels stay, and new reports give none.",
-                job.name,
-            )
-        else:
-            if self._progress.relabelling:
-                self._warn_of_old_labels(labelling)
-            waiting = tuple(sorted(labelling.failed + labelling.postponed))
-            done = replace(self._progress, read_through=self._due, waiting_days=waiting, relabelling=False)
-            with job.store.write() as connection:
-                models.update(connection, job.name, reports=done)
-        return problems + Counter(failed_report=failed, postponed_report=postponed)
-
-    @cached_property
-    def _follows_reports(self) -> bool:
-        """Whether the images get the labels that were just made. If not, they keep those that they have.
-
-        A new labeller takes over on all days at once. Otherwise its way of reading would pass for a changed model.
-        """
-        labelling = self._labelling
-        if labelling is None or not self._progress.relabelling:
-            return labelling is not None
-        needed = [day for day in labelling.seen if day >= self._recent_from or day in self._reference_days]
-        waiting = sum(labelling.failed[day] + labelling.postponed[day] for day in needed)
-        return bool(labelling.seen) and waiting <= WAITING_SHARE * sum(labelling.seen[day] for day in needed)
-
-    def _start_labelling(self) -> ReportLabelling | None:
-        job, config = self._job, self._job.model.reports
-        if config is None:
-            return None
-        # A column of answers that vanishes for a while must not make this another labeller.
-        findings = tuple(
-            sorted({*self._progress.findings, *(output.finding for output in self._source.layout.outputs)})
-        )
-        labeller, remarks = set_up_labeller(job.model, self._source.layout, findings)
-        for remark in remarks:
-            log.warning("%s: %s", job.name, remark)
-        if labeller is None:
-            return None
-        labelling = ReportLabelling(job, labeller, 60 * config.minutes_per_pass)
-        if labelling.labeller_id != self._progress.labeller:
-            with job.store.write() as connection:
-                relabelling = bool(report_labels.images_by_day(connection, job.name))
-                self._progress = ReportProgress(
-                    labeller=labelling.labeller_id, findings=findings, relabelling=relabelling
-                )
-                models.update(connection, job.name, reports=self._progress)
-        return labelling
-
-    def _days_of_references(self) -> set[date]:
-        with self._job.store.read() as connection:
-            in_force = calibrations.all_in_force(calibrations.load(connection, self._job.name), date.max).values()
-        periods = [(calibration.reference_from, calibration.reference_to) for calibration in in_force]
-        configured = self._job.model.reference
-        return {day for period in periods or [(configured.first, configured.last)] for day in days_between(*period)}
+        """Call this once the labels are stored. It returns the counts of what could not be read or labelled."""
+        return self._source.label_problems + (self._backlog.finish(self._due) if self._backlog else Counter())
 
     def _stored_days_to_read(self) -> set[date]:
         state = self._state
-        if not (state.stored_through and (self._labelling or self._source.layout.labelled)):
+        if not (state.stored_through and (self._backlog or self._source.layout.labelled)):
             return set()
         with self._job.store.read() as connection:
             oldest = images.first_day(connection, self._job.name) or date.max
         oldest = max(oldest, state.final_through + DAY if state.final_through else oldest)
         days = days_between(self._recent_from, min(self._full_days, default=self._recent_from))
-        if self._labelling:
-            unseen = days_between(self._progress.read_through or oldest, state.stored_through)
-            days |= unseen | self._reference_days | set(self._progress.waiting_days)
+        if self._backlog:
+            days |= self._backlog.days(oldest, state.stored_through)
         return {day for day in days if oldest <= day <= state.stored_through}
 
     def _most_urgent_first(self, days: set[date]) -> Iterator[tuple[date, date]]:
         """Runs of days that are read alike: the latest window, the reference, and then back in time."""
         latest = days & days_between(window_start(self._due, self._job.model.window_days), self._due)
-        reference = days & self._reference_days - latest
+        reference = (days - latest) & (self._backlog.reference_days if self._backlog else set())
         for some in (latest, reference, days - latest - reference):
             yield from sorted(day_ranges(some & self.late_days) + day_ranges(some - self.late_days), reverse=True)
 
     def _label(self, batch: Batch, rows: Mapping[ImageKey, Sequence[int]]) -> dict[ImageKey, Labels | None]:
         """The labels of the images that have a report. Of several, the longest counts, since it has the addenda."""
-        if self._labelling is None:
+        if self._backlog is None:
             return {}
         texts = batch.column(REPORT_TEXT)
         longest = {key: max((len(texts[row] or ""), texts[row] or "") for row in its)[1] for key, its in rows.items()}
-        made = self._labelling.label({key: text for key, text in longest.items() if text})
+        made = self._backlog.labelling.label({key: text for key, text in longest.items() if text})
         # The guard may keep the labels of a report that waits, but never those of an earlier labeller.
-        return {key: found or {} for key, found in made.items()} if self._progress.relabelling else made
+        return {key: found or {} for key, found in made.items()} if self._backlog.progress.relabelling else made
 
     def _compare(self, batch: Batch, rows: Mapping[ImageKey, Sequence[int]]) -> None:
         with self._job.store.read() as connection:
@@ -192,25 +115,8 @@ class LabelRead:
             day, its = key[1], rows[key]
             old = stored[stored_id, day]
             own = read[its[0]] if len(its) == 1 else _likeliest([read[row] for row in its], old.own)
-            if StoredLabels.of(own, reported.get(key) if self._labelling else old.reported) != old:
+            if StoredLabels.of(own, reported.get(key) if self._backlog else old.reported) != old:
                 self._late[stored_id] = LateLabels(day, own, reported.get(key)), old
-
-    def _warn_of_old_labels(self, labelling: ReportLabelling) -> None:
-        with self._job.store.read() as connection:
-            labelled = report_labels.images_by_day(connection, self._job.name)
-        unread = {day: count for day, count in labelled.items() if day not in labelling.seen}
-        pruned = min(self._reference_days) < (self._state.pruned_before or date.min)
-        if unread:
-            log.warning(
-                "%s: %d images of %s to %s keep the earlier labeller's labels: their reports cannot be read again",
-                *(self._job.name, sum(unread.values()), min(unread), max(unread)),
-            )
-        if pruned or self._reference_days & unread.keys():
-            log.warning(
-                "%s: the reference keeps the earlier labeller's labels, so a change in performance may be the "
-                "labeller's. Choose a later reference with `mmc-exporter calibrate`.",
-                self._job.name,
-            )
 
 
 def _latest_rows(batch: Batch) -> dict[ImageKey, list[int]]:
