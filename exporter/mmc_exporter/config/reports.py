@@ -33,14 +33,14 @@ class ReportsConfig(Section):
 
     labeller: Literal["rules", "endpoint"] = "rules"
     uncertain: Literal["missing", "positive", "negative"] = "missing"
-    findings: dict[str, FindingConfig] = Field({})
+    findings: dict[str, FindingConfig] = Field(default={})
     minutes_per_pass: float = Field(default=15, gt=0, le=1440)
     # The rest are for `labeller: endpoint`.
-    url: str | None = Field(None, repr=False)
-    model: str | None = Field(None, min_length=1)
+    url: str | None = Field(default=None, repr=False)
+    model: str | None = Field(default=None, min_length=1)
     api_key: SecretStr | None = None
-    timeout_seconds: float = Field(60, gt=0, le=3600)
-    parallel_requests: int = Field(4, ge=1, le=64)
+    timeout_seconds: float = Field(default=60, gt=0, le=3600)
+    parallel_requests: int = Field(default=4, ge=1, le=64)
 
     @property
     def uncertain_label(self) -> float | None:
