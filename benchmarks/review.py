@@ -24,7 +24,7 @@ from mmc_exporter.review.strata import LabelRates, draw
 TUNED_ON = ("atelectasis", "fibrosis", "mass", "pneumothorax")
 MEASURES = ("sensitivity", "specificity", "ppv", "auroc")
 REFERENCE_END = date(2019, 12, 31).toordinal()
-SIZE, TRIALS = 200, 100
+SIZE, TRIALS = 200, 60
 RARE = 0.02  # of the images
 
 

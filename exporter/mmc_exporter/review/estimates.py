@@ -56,19 +56,22 @@ def estimate(strata: Strata, sample: Sample, truths: NDArray) -> dict[str, Estim
     reads, hits = by_stratum(1), by_stratum(truths[read])
     unread = (sizes - reads).astype(int)
     random = np.random.default_rng(0)
-    guessed, confirmed = np.zeros((DRAWS, *sizes.shape)), None
+    guessed, curves, confirmed = np.zeros((DRAWS, *sizes.shape)), np.zeros(sizes.shape), None
     for label, doubt in _DOUBTS.items():
         if sizes[label].any():
             expected = log_odds_of(strata.chances(label, confirmed))
             chances = plausible(expected, strata.covariance(doubt), hits[label], reads[label], random)
             guessed[:, label] = random.binomial(unread[label], chances)
+            curves[label] = np.median(log_odds_of(chances), axis=0)
             if label == POSITIVE:
                 confirmed = chances.mean(axis=0)
 
-    # AUROC follows from the sum of the positives' ranks (Mann and Whitney).
+    # AUROC follows from the sum of the positives' ranks (Mann and Whitney). In a bin, they lie where the curve is higher.
     unread_ranks = (np.array(strata.rank_sums) - by_stratum(ranks)) / np.maximum(unread, 1)
-    variance = (guessed * (1 - guessed / np.maximum(unread, 1)) * np.square(strata.rank_spreads)).sum(axis=(1, 2))
-    rank_sum = ranks @ truths[read] + (guessed * unread_ranks).sum(axis=(1, 2)) + random.normal(0, np.sqrt(variance))
+    variances = guessed * (1 - guessed / np.maximum(unread, 1)) * np.square(strata.rank_spreads)
+    slopes = np.gradient(curves, strata.ranks, axis=1) if len(yes) > 1 else 0
+    guessed_ranks = random.normal(guessed * unread_ranks + variances * slopes, np.sqrt(variances))
+    rank_sum = ranks @ truths[read] + guessed_ranks.sum(axis=(1, 2))
     positives = hits + guessed
     negatives = sizes - positives
     share = positives.sum(axis=(1, 2)) / sizes.sum()

@@ -16,7 +16,7 @@ from mmc_exporter.review.curves import Doubt, chance_of, likeliest, log_odds_of
 NEGATIVE, POSITIVE, UNLABELLED = range(3)
 EVEN_SHARE = 0.15  # of the reads are spread over all cases alike, in case the chances are wrong
 PRIORITIES = {"sensitivity": 0.8, "specificity": 0.02, "ppv": 0.08, "auroc": 0.1}
-OPEN_MINDED = Doubt(level=1.5, slope=0.7, bend=0.4, step=1.0)
+OPEN_MINDED = Doubt(level=1.5, slope=1.5, bend=0.6, step=0.8)
 
 _NORMAL = NormalDist()
 _EDGES = [_NORMAL.cdf(place) for place in np.arange(-2, 3.3, 0.25)]  # as quantiles, closer where positives are
@@ -65,6 +65,8 @@ class Strata:
             false = (1 - rates.specificity) * np.maximum(1 - labelled, 0.05)
             confirmed = np.maximum(1 - false / labelled, 0.2)
         missed = labelled * confirmed * (1 / rates.sensitivity - 1)
+        # Even where no label is ever positive, some findings may be missed.
+        missed = np.maximum(missed, 0.03 * np.average(missed, weights=np.sum(self.sizes, axis=0)))
         if_negative = missed / (missed + np.maximum(1 - labelled - missed, 0.3 * (1 - labelled)))
         return (if_negative, confirmed, labelled * confirmed + (1 - labelled) * if_negative)[label]
 
@@ -139,9 +141,11 @@ def _label_chances(
     says_yes = np.zeros(len(ranks)) if flagged is None else flagged.astype(float)
     yes_share = 0.1 if flagged is None else np.clip(counts @ says_yes / counts.sum(), 0.02, 0.5)
     places = _normal_scores(ranks) - _NORMAL.inv_cdf(1 - yes_share)
-    curve, covariance = 1.2 * places - 1.2, OPEN_MINDED.covariance(places, says_yes)
+    curve, covariance = 1.7 * places - 1.2, OPEN_MINDED.covariance(places, says_yes)
     for outputs, labels in history:
         known = ~np.isnan(outputs + labels)
+        if known.any() and known.mean() < 0.5 < labels[known].mean():
+            continue  # a site that writes down only its positives
         bins = np.searchsorted(lowest[1:], outputs[known], "right")
         curve = likeliest(curve, covariance, *(np.bincount(bins, w, len(ranks)) for w in (labels[known], None)))
     return chance_of(log_odds_of(chance_of(curve)))
