@@ -11,7 +11,7 @@ from mmc_exporter.domain.outputs import Output
 from mmc_exporter.review import random_sample
 from mmc_exporter.review.estimates import Estimate, estimate
 from mmc_exporter.review.records import Result, Review, label_rates
-from mmc_exporter.review.strata import LabelRates, draw
+from mmc_exporter.review.strata import UNLABELLED, LabelRates, draw
 
 MEASURES = ("sensitivity", "specificity", "ppv", "auroc")
 DENSITY = Output(finding="density", kind="class", values=tuple("ABCD"), ordered=True)
@@ -77,6 +77,19 @@ def test_reads_that_find_no_error_leave_room_for_those_in_unread_cases():
     sick, outputs, _ = site(8000, prevalence=0.02)
     found = review(sick, outputs, sick.astype(float), 200)["sensitivity"]
     assert found.value - found.lower > 0.05
+
+
+def test_labels_that_are_only_ever_positive_do_not_make_the_others_look_so():
+    _, outputs, labels = site(4000, prevalence=0.03)
+    _, strata, _ = draw(outputs, np.where(labels, 1, np.nan), 0.4, 200, np.random.default_rng(0), rates=LabelRates())
+    assert np.average(strata.chances(UNLABELLED), weights=strata.sizes[UNLABELLED]) < 0.2
+
+
+def test_a_model_with_one_answer_has_the_auroc_of_guessing():
+    sick, outputs, labels = site(500)
+    found = review(sick, np.zeros_like(outputs), labels, 100)
+    assert astuple(found["auroc"]) == pytest.approx((0.5,) * 3)
+    assert (found["sensitivity"], found["ppv"]) == (Estimate(0, 0, 0), Estimate())
 
 
 def test_too_few_reads_or_positives_are_unknown():

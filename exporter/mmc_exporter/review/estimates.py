@@ -54,11 +54,41 @@ def estimate(strata: Strata, sample: Sample, truths: NDArray) -> dict[str, Estim
         return totals
 
     reads, hits = by_stratum(1), by_stratum(truths[read])
-    unread = (sizes - reads).astype(int)
-    random = np.random.default_rng(0)
-    guessed, curves, confirmed = np.zeros((DRAWS, *sizes.shape)), np.zeros(sizes.shape), None
+    guessed, guessed_ranks = _unread_positives(strata, reads, hits, by_stratum(ranks))
+    positives = hits + guessed
+    negatives = sizes - positives
+
+    def summary(values: NDArray, cases_read: NDArray) -> Estimate:
+        too_few = reads.sum() < MIN_READS or cases_read.sum() < MIN_CASES
+        return Estimate() if too_few else summary_of(values.clip(0, 1))
+
+    def rate(cases: NDArray, right: NDArray, cases_read: NDArray) -> Estimate:
+        return summary((cases * right).sum(axis=(1, 2)) / cases.sum(axis=(1, 2)), cases_read)
+
+    misses, labelled, count = reads - hits, slice(UNLABELLED), sizes.sum()
+    with np.errstate(divide="ignore", invalid="ignore"):
+        at_the_point = {
+            "sensitivity": rate(positives, yes, hits),
+            "specificity": rate(negatives, 1 - yes, misses),
+            "ppv": summary((positives @ yes).sum(axis=1) / (sizes @ yes).sum(), reads @ yes),
+        }
+        # AUROC follows from the positives' mean rank (Mann and Whitney).
+        share = positives.sum(axis=(1, 2)) / count
+        auroc = ((ranks @ truths[read] + guessed_ranks) / (share * count) - share / 2) / (1 - share)
+        return {
+            **(at_the_point if strata.flagged else dict.fromkeys(at_the_point, Estimate())),
+            "auroc": summary(auroc, min(hits, misses, key=np.sum)),
+            "label_sensitivity": rate(positives[:, labelled], np.array([[0], [1]]), hits[labelled]),
+            "label_specificity": rate(negatives[:, labelled], np.array([[1], [0]]), misses[labelled]),
+        }
+
+
+def _unread_positives(strata: Strata, reads: NDArray, hits: NDArray, read_ranks: NDArray) -> tuple[NDArray, NDArray]:
+    """Plausible numbers of positives among the unread cases, (DRAWS, labels, bins), and the sum of their ranks."""
+    unread, random = (np.array(strata.sizes) - reads).astype(int), np.random.default_rng(0)
+    guessed, curves, confirmed = np.zeros((DRAWS, *unread.shape)), np.zeros(unread.shape), None
     for label, doubt in _DOUBTS.items():
-        if sizes[label].any():
+        if any(strata.sizes[label]):
             expected = log_odds_of(strata.chances(label, confirmed))
             chances = plausible(expected, strata.covariance(doubt), hits[label], reads[label], random)
             guessed[:, label] = random.binomial(unread[label], chances)
@@ -66,34 +96,8 @@ def estimate(strata: Strata, sample: Sample, truths: NDArray) -> dict[str, Estim
             if label == POSITIVE:
                 confirmed = chances.mean(axis=0)
 
-    # AUROC follows from the sum of the positives' ranks (Mann and Whitney). In a bin, they lie where the curve is higher.
-    unread_ranks = (np.array(strata.rank_sums) - by_stratum(ranks)) / np.maximum(unread, 1)
+    mean_ranks = (np.array(strata.rank_sums) - read_ranks) / np.maximum(unread, 1)
     variances = guessed * (1 - guessed / np.maximum(unread, 1)) * np.square(strata.rank_spreads)
-    slopes = np.gradient(curves, strata.ranks, axis=1) if len(yes) > 1 else 0
-    guessed_ranks = random.normal(guessed * unread_ranks + variances * slopes, np.sqrt(variances))
-    rank_sum = ranks @ truths[read] + guessed_ranks.sum(axis=(1, 2))
-    positives = hits + guessed
-    negatives = sizes - positives
-    share = positives.sum(axis=(1, 2)) / sizes.sum()
-
-    def summary(values: NDArray, cases_read: float) -> Estimate:
-        too_few = reads.sum() < MIN_READS or cases_read < MIN_CASES
-        return Estimate() if too_few else summary_of(values.clip(0, 1))
-
-    def rate(cases: NDArray, right: NDArray, cases_read: float) -> Estimate:
-        return summary((cases * right).sum(axis=(1, 2)) / cases.sum(axis=(1, 2)), cases_read)
-
-    misses, labelled = reads - hits, slice(UNLABELLED)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        at_the_point = {
-            "sensitivity": rate(positives, yes, hits.sum()),
-            "specificity": rate(negatives, 1 - yes, misses.sum()),
-            "ppv": summary((positives @ yes).sum(axis=1) / (sizes @ yes).sum(), (reads @ yes).sum()),
-        }
-        auroc = (rank_sum / (share * sizes.sum()) - share / 2) / np.where((share > 0) & (share < 1), 1 - share, np.nan)
-        return {
-            **(at_the_point if strata.flagged else dict.fromkeys(at_the_point, Estimate())),
-            "auroc": summary(auroc, min(hits.sum(), misses.sum())),
-            "label_sensitivity": rate(positives[:, labelled], np.c_[[0, 1]], hits[labelled].sum()),
-            "label_specificity": rate(negatives[:, labelled], np.c_[[1, 0]], misses[labelled].sum()),
-        }
+    # Within a bin, more of the positives lie at the end where the curve is higher.
+    slopes = np.gradient(curves, strata.ranks, axis=1) if len(strata.rank_spreads) > 1 else 0
+    return guessed, random.normal(guessed * mean_ranks + variances * slopes, np.sqrt(variances)).sum(axis=(1, 2))
