@@ -171,7 +171,7 @@ def test_export_labels_has_each_read_once(site):
 def test_the_page_and_the_report_give_the_result_with_its_days_reads_and_reviewer(site, scored):
     if scored:
         (site.folder / "scored").mkdir()
-        site = SmallSite(site.folder / "scored", make_rows(72), **SETTINGS, draws=1).catch_up(72)
+        site = SmallSite(site.folder / "scored", make_rows(72), operating_points={"effusion": POINT}).catch_up(72)
     first, last = (day(60), day(70)) if scored else (day(10), day(19))
     rows = draw(site, 150, "--from", first, "--to", last, "--point-of-care", "ward" if scored else "")
     truths = {row["image_id"]: row["label_effusion"] for row in site.rows}
@@ -186,5 +186,6 @@ def test_the_page_and_the_report_give_the_result_with_its_days_reads_and_reviewe
         assert f"{first} to {last} Sensitivity Specificity PPV AUROC {value:.2f} " in text_of(html)
         assert re.search(r"60 of \d+ cases were read by Dr <Lee>", text_of(html))
     if scored:
+        assert "Review Dr <Lee> read 60 cases for a review of effusion in Ward" in text_of(html)
         assert "were read" not in get(site, point_of_care="Emergency") + get(site, day=str(day(59)))
         assert "were read" not in report("--from", day(71))

@@ -66,7 +66,7 @@ def draw_review(store: Store, config: ModelConfig, request: Request) -> tuple[Re
     )
     random = np.random.default_rng([request.seed, code_of(output.finding)])
     if output.is_yes_or_no:
-        chosen, *design = strata.draw(
+        chosen, design, sample = strata.draw(
             population.answers,
             population.labels,
             output.operating_point,
@@ -75,7 +75,7 @@ def draw_review(store: Store, config: ModelConfig, request: Request) -> tuple[Re
             rates=label_rates([result for result in earlier if result.review.output.finding == output.finding]),
             reference=population.reference,
         )
-        draw = Draw(review=review, design=tuple(design))
+        draw = Draw(review=review, design=(design, sample))
     else:
         chosen = random.choice(len(cases), review.size, replace=False)
         draw = Draw(review=review, answers=population.answers[chosen].tolist())
@@ -114,10 +114,11 @@ def _population(connection: Connection, config: ModelConfig, request: Request) -
     if not scope.is_whole_site and scope not in points_of_care.scopes(connection, model):
         raise ExporterError(f"--point-of-care: {model} has too few images there. Draw from the whole site.")
     stored = windows.load(connection, model, first, last)
-    period, reference = stored.images, None
+    period, reference, declared = stored.images, None, config.declared_outputs
     if history := calibrations.load(connection, model):
         frozen = calibrations.reference_of(connection, calibrations.in_force(history, scope, last), embeddings=False)
         period, reference = without_codes(period, frozen.usual_values), frozen.images
+        declared = dict(history[-1].settings.method.outputs)  # by which the stored rows were read
 
     finding = normal_name(request.finding).removeprefix(PREDICTION_PREFIX)
     answers, labels = _columns(period, finding)
@@ -128,11 +129,11 @@ def _population(connection: Connection, config: ModelConfig, request: Request) -
         advice = f"Did you mean {nearest[0]}?" if nearest else f"It answered for {', '.join(known) or 'nothing'} then."
         raise ExporterError(f"{model} has no answer for {finding} in {scope} from {first} to {last}. {advice}")
     known_from = reference if reference and finding in reference.findings() else period
-    [output] = outputs_of(known_from, (finding,), config.operating_points, config.declared_outputs)
+    [output] = outputs_of(known_from, (finding,), config.operating_points, declared)
     return _Population(
         output=output,
         scope=scope,
-        cases=[Case(date.fromordinal(period.days[index]), stored.ids[index]) for index in usable],
+        cases=[Case(date.fromordinal(period.days[index]), stored.ids[index]) for index in usable.tolist()],
         answers=answers[usable],
         labels=labels[usable],
         reference=_columns(reference, finding) if reference else None,

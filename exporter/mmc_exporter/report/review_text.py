@@ -11,7 +11,7 @@ from mmc_exporter.report.spreadsheet import safe_cell
 from mmc_exporter.review.estimates import MIN_CASES, MIN_READS
 from mmc_exporter.review.records import Result, Review
 from mmc_exporter.review.worklist import COLUMNS, case_code
-from mmc_exporter.store.reviews import Case
+from mmc_exporter.store.reviews import Case, Import
 
 _TITLES = {
     "sensitivity": "Sensitivity",
@@ -46,6 +46,10 @@ def result_summary(result: Result) -> str:
     return f"{_heading(result.review)}: {_reads(result)}. {found}"
 
 
+def who_read(found: Import) -> str:
+    return f"{found.by} read {found.result.reads:,} cases for a review of {_subject(found.result.review)}."
+
+
 def instructions(review: Review) -> list[str]:
     return [
         f"{draw_summary(review)}.",
@@ -66,7 +70,7 @@ def figures(result: Result) -> list[tuple[str, str, str]]:
     for measure, title in _TITLES.items():
         found = result.estimates.get(measure)
         if found and found.value is not None and found.lower is not None and found.upper is not None:
-            places = 3 if found.upper - found.lower < 0.05 else 2
+            places = 3 if 0 < found.upper - found.lower < 0.01 else 2
             value = f"{text(found.value, places)} {output.unit or ''}".rstrip()
             rows.append((title, value, f"{text(found.lower, places)} to {text(found.upper, places)}"))
         elif found:
@@ -102,8 +106,11 @@ def result_json(result: Result) -> dict[str, Any]:
 
 
 def _heading(review: Review) -> str:
-    place = Scope.named(review.point_of_care)
-    return f"Review {review.name} of {review.output.finding} in {place}, {review.first} to {review.last}"
+    return f"Review {review.name} of {_subject(review)}"
+
+
+def _subject(review: Review) -> str:
+    return f"{review.output.finding} in {Scope.named(review.point_of_care)}, {review.first} to {review.last}"
 
 
 def _reads(result: Result) -> str:

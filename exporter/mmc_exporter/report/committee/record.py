@@ -13,7 +13,8 @@ from mmc_exporter.detectors.mmc_plus.detector import DRIFT_ALERTS
 from mmc_exporter.domain.alerts import Alert
 from mmc_exporter.domain.scope import WHOLE_SITE, Scope
 from mmc_exporter.explain.timeline import Timeline
-from mmc_exporter.store import evaluations, trail
+from mmc_exporter.report import review_text
+from mmc_exporter.store import evaluations, reviews, trail
 from mmc_exporter.store.revisions import Selection
 from mmc_exporter.store.trail import Event
 
@@ -73,7 +74,16 @@ def read_record(
 ) -> Record:
     """The period's crossings, and all that was done or decided since it began: a review comes after its days."""
     first, last = lines[WHOLE_SITE].first, lines[WHOLE_SITE].last
-    kinds: list[trail.Kind] = [*_CROSSINGS, "rescored", "pass", "note", "confirmed", "config", "pruned"]
+    kinds: list[trail.Kind] = [
+        *_CROSSINGS,
+        "rescored",
+        "pass",
+        "note",
+        "confirmed",
+        "config",
+        "pruned",
+        "review_imported",
+    ]
     events = list(trail.read(connection, period.model, kinds, period.as_of))
     dated = [e for e in events if "day" in e.details and first <= date.fromisoformat(e.details["day"]) <= last]
     since = {event.id for event in events if event.recorded_at.astimezone(zone).date() >= first}
@@ -124,6 +134,8 @@ def _entries(events: Sequence[Event]) -> Iterator[Entry]:
     for event in events:
         if event.kind == "note":
             yield Entry(event.id, event.recorded_at, "Note", f"{event.actor}: {event.details['text']}")
+        elif event.kind == "review_imported":
+            yield Entry(event.id, event.recorded_at, "Review", review_text.who_read(reviews.Import.of(event)))
         elif event.kind == "confirmed":
             who, why = event.actor or "An operator", event.details["reason"] or "no reason was given"
             yield Entry(
