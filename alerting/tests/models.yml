@@ -356,6 +356,7 @@ tests:
       - {series: 'mmc_performance{model="cxr",scope="overall",finding="macro",measure="auroc"}', values: 0.71x10}
       - {series: 'mmc_performance{model="cxr",scope="overall",finding="macro",measure="sensitivity"}', values: 0.5x10}
       - {series: 'mmc_performance_band_lower{model="cxr",scope="overall",finding="macro",measure="auroc"}', values: 0.8x10}
+      - {series: 'mmc_performance_end_timestamp_seconds{model="cxr",scope="overall",finding="macro"}', values: 1711843200x10}
     alert_rule_test:
       - {alertname: MMCPerformanceLow, eval_time: 9m, exp_alerts: []}
       - alertname: MMCPerformanceLow
@@ -364,7 +365,7 @@ tests:
           - exp_labels: {model: cxr, scope: overall, finding: macro, severity: warning, service: mmc-exporter}
             exp_annotations:
               summary: 'cxr: less accurate on all findings (macro) at the whole site'
-              description: Against the labels, its AUROC is 0.710, and it used to stay above 0.800. A perfect model scores 1, and guessing scores 0.5.
+              description: Against the labels, its AUROC is 0.710 on the cases up to 2024-03-30, and it used to stay above 0.800. A perfect model scores 1, and guessing scores 0.5.
               action: Tell the model's clinical owner, and check that the labels are still made the same way.
               dashboard: mmc-performance
               runbook_url: /user/mmc-runbooks.html#mmcperformancelow

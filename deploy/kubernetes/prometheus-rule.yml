@@ -408,7 +408,9 @@ spec:
             description: >-
               {{ $of := printf "model=%q, point_of_care=%q, finding=%q" $labels.model $labels.point_of_care $labels.finding -}}
               Against the labels, its AUROC is
-              {{ range query (printf "mmc:current{metric='performance', %s}" $of) }}{{ printf "%.3f" .Value }}{{ else }}not known for the latest day{{ end }},
+              {{ range query (printf "mmc:current{metric='performance', %s}" $of) }}{{ printf "%.3f" .Value }}{{ else }}not known for the latest day{{ end }}
+              {{- range query (printf "max(mmc_performance_end_timestamp_seconds{%s} - 86400 + on (model) group_left () mmc:to_noon_seconds)" $of) }}
+              on the cases up to {{ .Value | humanizeTimestamp | printf "%.10s" }}{{ end }},
               and it used to stay above
               {{ range query (printf "mmc:current{metric='performance_band_lower', %s}" $of) }}{{ printf "%.3f" .Value }}{{ else }}what it was when this alert opened{{ end }}.
               A perfect model scores 1, and guessing scores 0.5.

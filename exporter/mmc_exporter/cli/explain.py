@@ -32,7 +32,7 @@ def explain(site: Site, day: date | None, point_of_care: str, in_json: bool, as_
                 found.append(Answer(model, verdict))
                 continue
             try:
-                status = require_day(connection, model, day, moment)
+                status = require_day(connection, model, day, moment, only=Scope.named(point_of_care))
                 score = explanation.find_score(status, Scope.named(point_of_care))
             except ExporterError as error:
                 failures.append(str(error))

@@ -82,18 +82,23 @@ def model_status(connection: Connection, config: Config, name: str) -> ModelStat
     )
 
 
-def day_status(connection: Connection, model: str, day: date, as_of: datetime | None = None) -> DayStatus | None:
+def day_status(
+    connection: Connection, model: str, day: date, as_of: datetime | None = None, *, only: Scope | None = None
+) -> DayStatus | None:
+    """`only` spares looking for the newest performance of any other point of care, which reads many days."""
     tallies, history = image_verdicts.totals(connection, model, day), calibrations.load(connection, model, as_of)
-    return _day_status(connection, Selection(model, day, day, as_of=as_of), tallies, history)
+    return _day_status(connection, Selection(model, day, day, as_of=as_of), tallies, history, only=only)
 
 
-def require_day(connection: Connection, model: str, day: date | None, as_of: datetime | None = None) -> DayStatus:
+def require_day(
+    connection: Connection, model: str, day: date | None, as_of: datetime | None = None, *, only: Scope | None = None
+) -> DayStatus:
     """A scored day, by default the latest. Without one, the error says which there are."""
     latest = scores.last_day(connection, model, as_of)
     if latest is None:
         when = "had no scores yet at that time." if as_of else "has no scores yet. `mmc-exporter run` makes them."
         raise ExporterError(f"{model} {when}")
-    if found := day_status(connection, model, day or latest, as_of):
+    if found := day_status(connection, model, day or latest, as_of, only=only):
         return found
     first = calibrations.require(connection, model)[0].effective_from
     raise ExporterError(f"{model} has no score for {day}. Choose a day from {first} to {latest}.")
@@ -119,6 +124,7 @@ def _day_status(
     tallies: Tallies,
     history: Sequence[Calibration],
     yesterday: DayStatus | None = None,
+    only: Scope | None = None,
 ) -> DayStatus | None:
     found = {score.scope: score for score in scores.load(connection, day)}
     evaluation = evaluations.of_day(connection, day.model, day.first, day.as_of)
@@ -129,7 +135,7 @@ def _day_status(
         if drift := evaluation.open_alerts.get(drift_kind(scope).key(scope)):
             found[scope] = replace(score, drift_since=drift.opened)
     performance = {row.scope: row.measures for row in scores.load_performance(connection, day)}
-    latest = {scope: performance.get(scope, ()) for scope in found}
+    latest = {scope: performance.get(scope, ()) for scope in found if only in (None, scope) or scope.is_whole_site}
     newest = newest_measures.load(connection, day, latest, history, yesterday.newest_performance if yesterday else None)
     return DayStatus(
         model=day.model,

@@ -109,7 +109,7 @@ def read_chapter(
 ) -> Chapter:
     """`due` is the period's last day that should be scored by now, and `failing` says that the last pass failed."""
     model, as_of = period.model, period.as_of
-    latest = require_day(connection, model, None, as_of)
+    latest = require_day(connection, model, None, as_of, only=WHOLE_SITE)
     history = latest.history
     lines = timelines(connection, period, history)
     if not lines:
@@ -119,7 +119,7 @@ def read_chapter(
 
     @cache
     def explained(scope: Scope, day: date) -> Explanation:
-        status = require_day(connection, model, day, as_of)
+        status = require_day(connection, model, day, as_of, only=WHOLE_SITE)
         return explain(connection, status, status.scores[scope], as_of)
 
     def at_peak(days: Sequence[Score]) -> Explanation:

@@ -104,7 +104,7 @@ def latest_reviews(connection: Connection, model: str, scope: Scope, day: date |
 
 def from_store(connection: Connection, config: Config, wanted: Wanted) -> View:
     model, day, latest = wanted.model, wanted.day, wanted.latest
-    status = require_day(connection, model, day)
+    status = require_day(connection, model, day, only=wanted.scope)
     view, score = without_store(status, wanted.scope, config.models[model]), find_score(status, wanted.scope)
     scope = score.scope  # in its stored spelling
 
