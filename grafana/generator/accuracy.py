@@ -6,7 +6,7 @@ from grafana_foundation_sdk.models.dashboard import VariableHide, VariableOption
 from . import panels as p
 from .frame import PLACE_ROW, prometheus_board, variable
 from .panels import Column, Line, Panel
-from .promql import DAY, MODEL, PLACE, SITE, chosen, noon, now, over_time
+from .promql import AGE, DAY, MODEL, PLACE, SITE, STALE_SECONDS, chosen, noon, now, over_time
 from .quality import rate
 
 AUROC = (
@@ -78,7 +78,7 @@ def at_a_glance() -> list[Panel]:
         p.figure(
             "Performance dropped",
             "Yes if, against its labels, the model is surely and materially worse for some finding, anywhere. "
-            "Unknown if no finding has labels enough, or if one's labels have stopped and no other has dropped.",
+            "Otherwise Unknown if labels are too few, if a finding's have stopped, or if the scores are out of date.",
             _dropped(),
             words=p.ALARM,
         ).no_value("Unknown"),
@@ -103,10 +103,11 @@ def at_a_glance() -> list[Panel]:
 
 
 def _dropped() -> str:
-    """1 if any finding has dropped, and 0 only if every finding that has figures is known not to have."""
+    """1 if any finding has dropped. It is 0 only on a fresh day, with every measured finding known to be clear."""
     flags, site = f"mmc_performance_dropped{{{MODEL}}}", f"mmc_performance_dropped{{{SITE}}}"
     measured = f'mmc_performance_images{{{SITE}, finding!~"macro|micro"}}'
-    return now(f"({flags} == 1) or ({site} unless on (instance) ({measured} unless on (instance, finding) {site}))")
+    unknown = f"({measured} unless on (instance, finding) {site}) or ({AGE} > {STALE_SECONDS})"
+    return now(f"({flags} == 1) or ({site} unless on (instance) ({unknown}))")
 
 
 def _of(variable: str) -> str:

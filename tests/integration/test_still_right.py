@@ -63,7 +63,7 @@ def test_each_figure_has_its_own_words_unit_and_days(site, where):
     assert text.index("Ich") < text.index("Bone age") < text.index("Density")
     assert "target 9 months" in text
     assert "Ich Performance dropped" in text.replace(":", "") and "Density No fall found" in text.replace(":", "")
-    assert "It said yes to" in text and re.search(r"Results lately: half within (9\.9|10) minutes", text)
+    assert "It said yes to" in text and re.search(rf"Results up to {LAST}: half within (9\.9|10) minutes", text)
 
 
 def test_the_json_gives_no_exact_count_or_share(site):

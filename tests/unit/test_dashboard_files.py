@@ -136,13 +136,16 @@ def test_the_status_says_no_drift_only_of_a_fresh_score(expect, active, calibrat
 
 
 @pytest.mark.parametrize(("flags", "shown"), [({"a": 0, "b": 0}, 0), ({"a": 0}, None), ({"a": 1}, 1), ({}, None)])
-def test_no_drop_is_said_only_if_every_measured_finding_is_known(expect, flags, shown):
+def test_no_drop_is_said_only_of_a_fresh_day_on_which_every_measured_finding_is_known(expect, flags, shown):
     def of(name, finding):
         return f'mmc_performance_{name}{{model="m", scope="overall", instance="a", finding="{finding}"}}'
 
     series = instance("a", "100") | {of("images", finding): "50" for finding in ("a", "b", "macro")}
     series |= {of("dropped", finding): str(flag) for finding, flag in flags.items()}
+    series['mmc_result_delay_seconds{model="m", instance="a"}'] = "0"
     expect(series, target("mmc-overview", "Performance dropped"), {"0m": shown})
+    series |= instance("a", str(-3 * 86400))
+    expect(series, target("mmc-overview", "Performance dropped"), {"0m": shown or None})
 
 
 def test_every_verdict_has_its_words_and_the_worst_has_the_highest_code():

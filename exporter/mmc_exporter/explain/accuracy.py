@@ -36,13 +36,13 @@ class FindingAccuracy:
     days: str  # those three in words
     age: str | None = None  # a caution, if the figures say little of the present
     measures: Sequence[Reading] = ()  # against those labels
-    # These two need no labels, and are of the latest days.
+    day: date  # the scored day. The next two need no labels, and so reach up to it
     estimate: Reading | None
     positive_rate: str | None
 
     @property
     def without_labels(self) -> str:
-        estimate = self.estimate and f"{self.estimate}, in the latest window."
+        estimate = f"{self.estimate}, in the window up to {self.day}." if self.estimate else None
         return " ".join(filter(None, (self.positive_rate, estimate)))
 
 
@@ -99,6 +99,7 @@ def _finding(
         title=finding_title(finding),
         state=_state(status, scope, finding, measures),
         days="It has too few labels to be measured.",
+        day=status.day,
         estimate=next((reading for reading in found if reading.measure == ESTIMATE), None),
         positive_rate=_positive_rate(status, scope, finding),
     )
@@ -156,7 +157,9 @@ def _positive_rate(status: DayStatus, scope: Scope, finding: str) -> str | None:
     )
     if recent is None or usual is None:
         return None
-    return f"It said yes to {recent} of the last {figures['days']:.0f} days' images (reference {usual})."
+    return (
+        f"It said yes to {recent} of the images in the {figures['days']:.0f} days to {status.day} (reference {usual})."
+    )
 
 
 def _result_times(status: DayStatus, scope: Scope) -> str | None:
@@ -164,7 +167,7 @@ def _result_times(status: DayStatus, scope: Scope) -> str | None:
     seconds = {name: figure for name, figure in figures.items() if isinstance(figure, float)}
     if "median" not in seconds:
         return None
-    text = f"Results lately: {in_words(seconds['median'], seconds['p90'])}."
+    text = f"Results up to {status.day}: {in_words(seconds['median'], seconds['p90'])}."
     if "usual_median" in seconds:
         text += f" Usually: {in_words(seconds['usual_median'], seconds['usual_p90'])}."
     return text

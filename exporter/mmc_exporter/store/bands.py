@@ -22,7 +22,7 @@ def latest(connection: Connection, calibration: Calibration) -> tuple[str, dict[
 def findings(connection: Connection, calibration: Calibration) -> list[str]:
     """The findings that are measured under the whole site's calibration. It is much quicker than `latest`."""
     row = _latest_row(connection, calibration)
-    site = orjson.loads(row.scopes)[WHOLE_SITE.name] if row else {}
+    site = orjson.loads(row.scopes).get(WHOLE_SITE.name, {}) if row else {}
     return [*site.get("findings", ()), *site.get("scales", ())]
 
 

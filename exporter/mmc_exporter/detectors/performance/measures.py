@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import pydantic
@@ -94,7 +94,8 @@ def measure_window(images: Images, bands: Bands) -> tuple[Measure, ...]:
 
     answered = dict(zip(everything, all_answered.T, strict=True))
     answered |= dict.fromkeys(AVERAGES, all_answered[:, : len(findings)].any(axis=1))
-    labelled = dict(zip(everything, all_known.T, strict=True)) | dict.fromkeys(AVERAGES, known.any(axis=1))
+    labelled: dict[str, Any] = dict(zip(everything, all_known.T, strict=True))
+    labelled |= dict.fromkeys(AVERAGES, known.any(axis=1))
     coverage = {
         finding: _coverage(
             images.days[answered[finding]],
