@@ -11,7 +11,7 @@ from mmc_exporter.domain.outputs import Output
 from mmc_exporter.review import random_sample
 from mmc_exporter.review.estimates import Estimate, estimate
 from mmc_exporter.review.records import Result, Review, label_rates
-from mmc_exporter.review.strata import UNLABELLED, LabelRates, draw
+from mmc_exporter.review.strata import NEGATIVE, UNLABELLED, LabelRates, draw
 
 MEASURES = ("sensitivity", "specificity", "ppv", "auroc")
 DENSITY = Output(finding="density", kind="class", values=tuple("ABCD"), ordered=True)
@@ -83,6 +83,13 @@ def test_labels_that_are_only_ever_positive_do_not_make_the_others_look_so():
     _, outputs, labels = site(4000, prevalence=0.03)
     _, strata, _ = draw(outputs, np.where(labels, 1, np.nan), 0.4, 200, np.random.default_rng(0), rates=LabelRates())
     assert np.average(strata.chances(UNLABELLED), weights=strata.sizes[UNLABELLED]) < 0.2
+
+
+def test_a_labeller_that_never_finds_anything_does_not_hide_the_positives():
+    sick, outputs, labels = site(4000)
+    _, strata, _ = draw(outputs, 0 * labels, 0.4, 200, np.random.default_rng(0), rates=LabelRates())
+    assert np.average(strata.chances(NEGATIVE), weights=strata.sizes[NEGATIVE]) > 0.005
+    assert holds(review(sick, outputs, 0 * labels, 200)["ppv"], sick[outputs >= 0.4].mean())
 
 
 def test_a_model_with_one_answer_has_the_auroc_of_guessing():

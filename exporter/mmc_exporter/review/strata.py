@@ -95,13 +95,8 @@ def draw(
     A label is 0, 1 or NaN. `reference` has the reference's outputs and labels, which help where the period has few.
     """
     point = None if operating_point is None else outputs.dtype.type(operating_point)
-    edges = np.quantile(outputs, _EDGES, method="lower")
-    # An output that many cases share gets a bin of its own.
-    edges = np.concatenate(
-        [edges, np.nextafter(edges[1:][np.diff(edges) == 0], np.inf), [] if point is None else [point]]
-    )
     levels, inverse, ties = np.unique(outputs, return_inverse=True, return_counts=True)
-    lowest = levels[np.unique(np.searchsorted(np.sort(edges), levels, "right"), return_index=True)[1]]
+    lowest = _lowest_of_bins(outputs, levels, point)
     bins = np.searchsorted(lowest[1:], outputs, "right")
     ranks = ((np.cumsum(ties) - ties / 2) / len(outputs))[inverse]
     groups = np.where(np.isnan(labels), UNLABELLED, labels).astype(int)
@@ -123,11 +118,16 @@ def draw(
         rates=rates,
     )
     chosen = _systematic(_probabilities(_worth(strata).ravel()[cells], size), cells, random)
-    return (
-        chosen,
-        strata,
-        Sample(labels=groups[chosen].tolist(), bins=bins[chosen].tolist(), ranks=ranks[chosen].tolist()),
-    )
+    sample = Sample(labels=groups[chosen].tolist(), bins=bins[chosen].tolist(), ranks=ranks[chosen].tolist())
+    return chosen, strata, sample
+
+
+def _lowest_of_bins(outputs: NDArray, levels: NDArray, point: float | None) -> NDArray:
+    """Each bin's lowest output. A bin starts at the operating point, and an output that many share has its own."""
+    quantiles = np.quantile(outputs, _EDGES, method="lower")
+    after_ties = np.nextafter(quantiles[1:][np.diff(quantiles) == 0], np.inf)
+    edges = np.sort(np.concatenate([quantiles, after_ties, [] if point is None else [point]]))
+    return levels[np.unique(np.searchsorted(edges, levels, "right"), return_index=True)[1]]
 
 
 def _normal_scores(ranks: NDArray) -> NDArray:
@@ -144,8 +144,10 @@ def _label_chances(
     curve, covariance = 1.7 * places - 1.2, OPEN_MINDED.covariance(places, says_yes)
     for outputs, labels in history:
         known = ~np.isnan(outputs + labels)
-        if known.any() and known.mean() < 0.5 < labels[known].mean():
-            continue  # a site that writes down only its positives
+        positives = labels[known].sum()
+        # Labels that are all alike show no curve, nor do those of a site that writes down little but its positives.
+        if min(positives, known.sum() - positives) < 3 or known.mean() < 0.5 < positives / known.sum():
+            continue
         bins = np.searchsorted(lowest[1:], outputs[known], "right")
         curve = likeliest(curve, covariance, *(np.bincount(bins, w, len(ranks)) for w in (labels[known], None)))
     return chance_of(log_odds_of(chance_of(curve)))
