@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from mmc_exporter.config import ModelConfig
+from mmc_exporter.errors import ExporterError
 from mmc_exporter.inputs.tables import open_source
 from tests.services import execute, load_rows
 
@@ -71,3 +72,13 @@ def test_a_mirror_is_asked_for_reports_only_by_the_read_of_them(database_url):
     with opened({"url": database_url, "table": "failing"}) as source:
         assert sum(map(len, source.read(DAY, DAY))) == len(ROWS)
         assert sum(map(len, source.read_labels(DAY, DAY, own=True, reports=False))) == len(ROWS)
+
+
+def test_reports_whose_lines_have_become_rows_are_refused_and_a_footer_is_not(tmp_path):
+    path, header = tmp_path / "rows.csv", "image_id,acquired_at,report_text,pred_x\n"
+    rows = [f"{n},{DAY} 08:00,FINDINGS:\nLarge left effusion.,0.5\n" for n in range(20)]
+    path.write_text(header + "".join(rows))
+    with pytest.raises(ExporterError, match="row 2 of the data: it seems to be a further line of a report"):
+        reports_of({"file": path})
+    path.write_text(header + "".join(row.replace(":\n", ": ") for row in rows) + "20 rows were exported\n")
+    assert reports_of({"file": path}) == ["FINDINGS: Large left effusion."] * 20

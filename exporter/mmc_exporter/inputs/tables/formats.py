@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
 from mmc_exporter.domain.ages import PATIENT_AGE
-from mmc_exporter.domain.columns import EMBEDDING, LABEL_PREFIX, PREDICTION_PREFIX, REPORT_TEXT, name_key
+from mmc_exporter.domain.columns import ACQUIRED_AT, EMBEDDING, LABEL_PREFIX, PREDICTION_PREFIX, REPORT_TEXT, name_key
 from mmc_exporter.domain.fields import Fields
 from mmc_exporter.domain.values import DecimalMark
 from mmc_exporter.errors import ExporterError
@@ -27,6 +27,7 @@ Opened = tuple[Layout, Mapping[str, DecimalMark], pa.ChunkedArray | None]  # the
 
 _REPORTS_AT_A_TIME = 4096
 _TITLE_ROWS = 50
+_FEW_NOTES, _NOTES_SHARE = 10, 0.02  # so many rows of words, such as titles and totals, do no harm
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}  # in a second
 _CSV_OPTIONS = """header = false, all_varchar = true, null_padding = true, parallel = false, hive_partitioning = false,
     quote = '"', escape = '"', comment = ''"""
@@ -99,9 +100,13 @@ def _load_csv(database: DuckDBPyConnection, reader: str, subject: str, wanted: W
     spellings = ", ".join(map(_literal, {known, f"\ufeff{known}", known.upper(), known.lower()}))
     names_known = " OR ".join(f"{column} IN ({spellings})" for column in columns)
     as_header = f"CASE WHEN {names_known} THEN [{', '.join(columns)}] END"
+    is_prose = "false"  # whether a row starts with words and has no time, as a further line of a report would
+    if wanted.reports and layout.report_column in header[1:] and ACQUIRED_AT in layout.used:
+        time = columns[header.index(layout.used[ACQUIRED_AT])]
+        is_prose = rf"regexp_matches({columns[0]}, '\pL\W+\pL') AND NOT regexp_matches(concat({time}), '\d\d')"
     database.execute(
-        f"CREATE TABLE cells AS SELECT {overflows} AS _overflows, {as_header} AS _header, {', '.join(selected)} "
-        f"FROM {reader}"
+        f"CREATE TABLE cells AS SELECT {overflows} AS _overflows, {as_header} AS _header, {is_prose} AS _is_prose, "
+        f"{', '.join(selected)} FROM {reader}"
     )
     for row, cells in database.sql(
         f"SELECT rowid, _header FROM cells WHERE rowid > {header_row} AND _header IS NOT NULL"
@@ -116,6 +121,7 @@ def _load_csv(database: DuckDBPyConnection, reader: str, subject: str, wanted: W
         f"CREATE VIEW source AS SELECT rowid AS _row, * FROM cells "
         f"WHERE rowid > {header_row} AND _header IS NULL AND ({filled})"
     )
+    _raise_if_reports_are_split(database, subject, header_row)
     [(overflowing,)] = database.sql("SELECT min(_row) FROM source WHERE _overflows").fetchall()
     if overflowing is not None:
         raise ExporterError(
@@ -128,6 +134,17 @@ def _load_csv(database: DuckDBPyConnection, reader: str, subject: str, wanted: W
     if wanted.reports and layout.report_column:
         texts = _reports(database, columns[header.index(layout.report_column)], reader)
     return layout, marks, texts
+
+
+def _raise_if_reports_are_split(database: DuckDBPyConnection, subject: str, header_row: int) -> None:
+    """Without quotes, only a report's first line would be labelled, and the rest could pass for other columns."""
+    query = "SELECT count(*), count(*) FILTER (_is_prose), min(_row) FILTER (_is_prose) FROM source"
+    [(rows, prose, first)] = database.sql(query).fetchall()
+    if prose > max(_FEW_NOTES, _NOTES_SHARE * rows):
+        raise ExporterError(
+            f"{subject}, row {first - header_row} of the data: it seems to be a further line of a report. "
+            f"Put quotes around each value of {REPORT_TEXT}."
+        )
 
 
 def _reports(database: DuckDBPyConnection, expression: str, reader: str) -> pa.ChunkedArray:
