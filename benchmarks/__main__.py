@@ -10,7 +10,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks.speed import growth, ingest, real_vectors, scrapes, study
+from benchmarks.speed import growth, ingest, late_labels, real_vectors, scrapes, study
 from tests.services import Postgres
 
 
@@ -22,6 +22,7 @@ BENCHMARKS = {
     "small": partial(study.run, "small"),
     "paper": partial(study.run, "paper"),
     "ingest": ingest.run,
+    "labels": late_labels.run,
     "tenfold": growth.volume,
     "history": growth.history,
     "scrapes": scrapes.run,
