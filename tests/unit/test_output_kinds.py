@@ -115,7 +115,7 @@ def test_a_shift_beside_a_score_is_drift_in_its_own_words_and_no_shift_is_quiet(
     )
     quiet, loud = (days[90].mmc_plus for days in score_windows([wanted, replace(wanted, images=other)], run_here))
     assert (quiet < 3, loud > 10) == (True, True), (quiet, loud)
-    assert list(map(str, differences(calibration.component("predictions"), first, other)))[:-1] == words
+    assert list(map(str, differences(calibration.component("predictions"), first, other))) == words
 
 
 def test_words_keep_to_the_rule_for_small_counts_and_name_a_spread():

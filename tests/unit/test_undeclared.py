@@ -33,7 +33,7 @@ def seen(answers, labels=(), output=None):
 @pytest.mark.parametrize(
     ("answers", "values", "ordered"),
     [
-        (some("C", "B", "B", " b", "A", None, "None", rare=["D"]), "A B C D", True),
+        (some("c", "B", "B", " b", "A", None, "None", rare=["D", *["Jane Doe"] * 12]), "A B C D", True),
         (some("2.0", "1", "10", "2", "-999", "99"), "1 2 10", True),
         (some("Severe", "None", "Mild"), "None Mild Severe", True),
         (some("4b", "3", "4a", "0", rare=["5"]), "0 3 4a 4b 5", True),

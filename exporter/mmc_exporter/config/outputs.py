@@ -22,7 +22,7 @@ class OutputConfig(Section):
     range: list[float] | None = None
     values: list[str] | None = None
     ordered: bool | None = None
-    unit: str | None = Field(None, min_length=1, max_length=30)
+    unit: str | None = Field(default=None, min_length=1, max_length=30)
 
     def output(self, finding: str) -> Output:
         return Output(

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self, TypedDict
 
@@ -31,6 +31,7 @@ RESULTS_STUCK = AlertKind(
 )
 
 STUCK_CHANCE = 3e-5  # checked once a day, this gives about one false page in a century
+CLASS_STUCK_CHANCE = 1e-6  # each value of a class or number could run on, and its usual share is only an estimate
 MIN_REPEATS = 20
 LATEST_ANSWERS = 400  # 20 repeats among these are one server in twenty
 LARGEST_BATCH = 10  # where an exam's images share one answer, both numbers grow by as many times, up to this
@@ -62,15 +63,25 @@ class Stuck(Detector):
     reference: Images  # those with an answer
     usual: NDArray[np.float32]  # their answers
     batch: int  # how many images in a row share one answer
-    singly: tuple[Output, ...]  # the classes and numbers beside other outputs, of which one alone may get stuck
+    chance: float  # under which a run is no accident
+    # Each class or number beside other outputs, which may get stuck alone, with its own `usual` and `batch`.
+    singly: Mapping[str, tuple[NDArray[np.float32], int]]
 
     @classmethod
     def fit(cls, reference: Reference) -> Self:
         findings = reference.images.findings()
         answered = _answered(reference.images, findings)
         usual = answered.outputs(findings)
-        singly = tuple(output for output in reference.outputs.values() if not output.is_yes_or_no and len(findings) > 1)
-        return cls(findings, answered, usual, _batch(usual), singly)
+        others = [finding for finding, output in reference.outputs.items() if not output.is_yes_or_no]
+        alone = {finding: _answers_to(finding, answered) for finding in others if len(findings) > 1}
+        return cls(
+            findings=findings,
+            reference=answered,
+            usual=usual,
+            batch=_batch(usual),
+            chance=CLASS_STUCK_CHANCE if others else STUCK_CHANCE,
+            singly={finding: (own, _batch(own)) for finding, own in alone.items()},
+        )
 
     @property
     def _latest(self) -> slice:
@@ -107,11 +118,9 @@ class Stuck(Detector):
 
     def _single_findings(self, day: Day, *, may_open: bool) -> Iterator[Signal]:
         """A signal for each class or number that is stuck while the other outputs vary, or whose alert is open."""
-        for output in self.singly:
-            own = (output.finding,)
-            answers, usual = (_answered(i, own).outputs(own) for i in (day.windows[WHOLE_SITE], self.reference))
-            state = _run_state(answers, usual, _batch(usual))
-            signal = RESULTS_STUCK.signal(WHOLE_SITE, state, output.finding).resting_on(output.column, level=0)
+        for finding, (usual, batch) in self.singly.items():
+            state = _run_state(_answers_to(finding, day.windows[WHOLE_SITE]), usual, batch, self.chance)
+            signal = RESULTS_STUCK.signal(WHOLE_SITE, state, finding).resting_on(PREDICTION_PREFIX + finding, level=0)
             if signal.key in day.open_keys or (may_open and state is SignalState.RAISED):
                 yield signal
 
@@ -121,7 +130,9 @@ class Stuck(Detector):
         latest = answers[images.days > state.get("repaired", 0)][self._latest]
         suspects = [np.array(state["answer"], np.float32)] if is_open and "answer" in state else []
         state_of_run = (
-            _run_state(answers, self.usual, self.batch) if scope.is_whole_site else SignalState.of(_unvaried(answers))
+            _run_state(answers, self.usual, self.batch, self.chance)
+            if scope.is_whole_site
+            else SignalState.of(_unvaried(answers))
         )
         columns = [PREDICTION_PREFIX + finding for finding in self.findings]
         for answer in (*suspects, *self._repeated(latest, scope)):
@@ -172,6 +183,11 @@ def _answered(images: Images, findings: tuple[str, ...]) -> Images:
     return images.take(np.flatnonzero(~np.isnan(images.outputs(findings)).all(axis=1)))
 
 
+def _answers_to(finding: str, images: Images) -> NDArray[np.float32]:
+    answers = images.outputs((finding,))
+    return answers[~np.isnan(answers[:, 0])]
+
+
 def _is(answer: NDArray[np.float32], answers: NDArray[np.float32]) -> NDArray[np.bool_]:
     """Which answers are this one, in all the findings that both have. So one that goes dark is no repair."""
     same = answers == answer
@@ -197,7 +213,7 @@ def _unvaried(answers: NDArray[np.float32]) -> bool | None:
     return False if len(answers) and _runs(answers)[-1] < len(answers) else None
 
 
-def _run_state(answers: NDArray[np.float32], usual: NDArray[np.float32], batch: int) -> SignalState:
+def _run_state(answers: NDArray[np.float32], usual: NDArray[np.float32], batch: int, chance: float) -> SignalState:
     """Whether the latest answers have been the same for longer than chance allows, as a yes-or-no model's may be.
 
     A run that is too short to tell is clear only if another answer came before it. Runs that the reference itself had
@@ -207,7 +223,7 @@ def _run_state(answers: NDArray[np.float32], usual: NDArray[np.float32], batch: 
         same, runs = _is(answers[-1], usual), _runs(usual)
         longest = runs[same[np.cumsum(runs) - 1]].max(initial=0)
         ends = (1 - (same.sum() + 1) / (len(usual) + 2)) / batch  # the chance that a run ends with any one image
-        if run > longest and run * math.log1p(-ends) < math.log(STUCK_CHANCE):
+        if run > longest and run * math.log1p(-ends) < math.log(chance):
             return SignalState.RAISED
     return SignalState.of(_unvaried(answers))
 

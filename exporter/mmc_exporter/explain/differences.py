@@ -70,7 +70,9 @@ def _output_differences(component: Component, reference: Images, now: Images) ->
             moved |= _flag_differences(output, before, after)
         else:
             moved |= _mean_differences(output, before, after)
-    return tuple(sorted(moved, key=lambda difference: -moved[difference])[:MOST_NAMED])
+    # Among few outputs of different kinds, those that only wobble would otherwise be named beside the one that moved.
+    least = max(moved.values(), default=0) / 4 if component.declared else 0
+    return tuple(sorted((found for found in moved if moved[found] >= least), key=lambda d: -moved[d])[:MOST_NAMED])
 
 
 def _class_differences(output: Output, before: NDArray, after: NDArray) -> Iterator[tuple[Difference, float]]:

@@ -219,7 +219,9 @@ def _expected_values(name: str, layout: Layout) -> str:
     expected = {output.column: output.expected_answer for output in layout.outputs}
     expected |= {output.label_column: output.expected_label for output in layout.labelled}
     if name in expected:
-        return f"{expected[name]} {_DECLARE}"
+        finding = name.partition("_")[2]
+        output = next(output for output in (*layout.outputs, *layout.labelled) if output.finding == finding)
+        return f"{expected[name]} {_DECLARE}" if output.kind == "score" else f"{expected[name]} Or correct `outputs`."
     expected[PATIENT_AGE] = (
         f"Give years, up to {OLDEST_PLAUSIBLE_AGE}, or name the unit, as in 018M or 400 days. "
         f"Or set `fields: {{{PATIENT_AGE}: ignore}}`."

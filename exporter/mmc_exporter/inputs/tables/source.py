@@ -125,7 +125,8 @@ class Source:
 
     def declarations(self) -> list[Declaration]:
         """What the model's `outputs` should say and does not, judging by the rows that were read."""
-        return list(filter(None, map(self._builder.tally.declaration, self.layout.outputs)))
+        outputs = dict.fromkeys((*self.layout.outputs, *self.layout.labelled))
+        return list(filter(None, map(self._builder.tally.declaration, outputs)))
 
     def warn_of_undeclared_classes(self) -> None:
         tally = self._builder.tally

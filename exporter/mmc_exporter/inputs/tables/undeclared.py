@@ -16,12 +16,13 @@ from mmc_exporter.domain.values import SeveralValuesError, only_value
 
 MOST_TALLIED = 300  # different values. With more a column is no class, and those seen so far are a sample of it
 MOST_NUMBERED = 12  # whole numbers up to this may name classes
+MOST_WORDS = 5
 STRAY_SHARE = 0.01
 LARGEST_LOGIT = 30
 
 # What is printed must not be a name, a sentence, a date or an id.
 _NAMEABLE = re.compile(r"(?!.*\d{3})(?!.*\d[-/.]\d+[-/.]\d)[\w ()/<>=+%,.:-]{1,40}")
-_NAMEABLE_IF_RARE = re.compile(r"[A-Za-z]|\d{1,2}[A-Za-z+]?")
+_SHORT = re.compile(r"[A-Za-z]|1?\d[A-Za-z+]?")  # however rare
 _FAILURE = re.compile(r".*(?:error|fail|timeout|timed out|pending|invalid|reject|skipped|no result).*|[-?.]+", re.I)
 _WITH_UNIT = re.compile(r"[+-]?[\d.,]+ ?([A-Za-zµ%°][A-Za-z²³]{0,9})")
 _UNITS = {unit.lower(): unit for unit in "mm cm mm3 cm3 mL HU days weeks months years degrees".split()}  # noqa: SIM905
@@ -202,25 +203,33 @@ def _as_number(finding: str, answers: _Column, labels: _Column) -> Declaration |
 
 
 def _named(column: _Column) -> list[str]:
-    """The values that are safe to print: short ones that many images have, and single letters and small numbers."""
+    """The values that are safe to print and likely to be classes. Beside A to D or 1 to 5, a word is a stray."""
+    short = {
+        key: text.upper() if text.isalpha() else text
+        for key, text in column.spellings.items()
+        if _SHORT.fullmatch(text)
+    }
+    if _mostly_among(column, set(short)):
+        numbered = next(iter(short))[0].isdigit()
+        return [text for key, text in short.items() if key[0].isdigit() == numbered or _is_common(column, key)]
     return [
         text
         for key, text in column.spellings.items()
-        if (column.counts[key] >= MIN_SHOWN_IMAGES and _NAMEABLE.fullmatch(text) and len(text.split()) <= 5)
-        or (_NAMEABLE_IF_RARE.fullmatch(text) and _is_like_the_commonest(text, column))
+        if _is_common(column, key) and _NAMEABLE.fullmatch(text) and len(text.split()) <= MOST_WORDS
     ]
 
 
-def _is_like_the_commonest(text: str, column: _Column) -> bool:
-    """Whether a rare value is of the same kind, as D is beside B, and 99 is not beside 2."""
-    commonest, number = next(iter(column.spellings.values())), number_meant(text) if text.isdecimal() else None
-    alike = _NAMEABLE_IF_RARE.fullmatch(commonest) and text[0].isdigit() == commonest[0].isdigit()
-    return bool(alike) and (number or 0) <= MOST_NUMBERED
+def _is_common(column: _Column, key: str) -> bool:
+    return column.counts[key] >= max(MIN_SHOWN_IMAGES, STRAY_SHARE * column.total)
 
 
 def _unnamed(output: Output, answers: _Column) -> list[str]:
     rest = [text for text in answers.spellings.values() if not _is_listed(output, text)]
-    return ["Its other values are too rare to show here. Add any that is a class."] if rest else []
+    return (
+        ["Its other values are not shown, since they are rare or could name someone. Add any that is a class."]
+        if rest
+        else []
+    )
 
 
 def _is_listed(output: Output, text: str) -> bool:
