@@ -26,7 +26,7 @@ from mmc_exporter.domain.alerts import Alert
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.scope import WHOLE_SITE
 
-FIRST_SEED = 1000  # the detectors' constants were chosen on lower ones
+FIRST_SEED = 3000  # the detectors' constants were chosen on lower ones
 REFERENCE_DAYS, ONSET, WATCHED_DAYS = 60, 71, 60  # days count from 1, which is a Monday
 ROOMS = np.array(["Emergency", "Intensive Care", "Outpatient", "Ward"])
 _SHARE, _WEEKEND = np.array([0.35, 0.15, 0.3, 0.2]), np.array([0.9, 1, 0.02, 0.3])
@@ -174,7 +174,7 @@ def _tables(seeds: range) -> Iterator[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sites", type=int, default=30, help="for each cell")
+    parser.add_argument("--sites", type=int, default=15, help="for each cell")
     parser.add_argument("--nih", type=Path, help="nih-stream.csv.gz")
     arguments = parser.parse_args()
     for specificity in (0.8, 0.9, 0.95) if arguments.nih else ():

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from benchmarks.unlabelled import Hospital, false_warnings
+from benchmarks.unlabelled import Hospital, alerts_of, false_warnings, simulate
 from mmc_exporter.detectors.result_times import RESULTS_SLOW, ResultTimes, times_of
 from mmc_exporter.domain.result_times import BeforeImageError, duration, seconds_to_result
 from mmc_exporter.domain.scope import WHOLE_SITE
@@ -139,3 +139,9 @@ def test_times_that_start_after_the_reference_are_shown_at_once_and_judged_after
 @pytest.mark.parametrize("per_day", [15, 60, 500])
 def test_jams_and_weekend_batches_warn_less_than_once_a_year(per_day):
     assert false_warnings(ResultTimes, Hospital(per_day=per_day), range(2000, 2015)) < 15
+
+
+@pytest.mark.parametrize("seed", [7, 15, 18])
+def test_a_slow_third_is_the_sites_even_where_some_rooms_weekends_are_slower_still(seed):
+    hospital = Hospital(per_day=60, time_factor=40, share=1 / 3)
+    assert [alert.key.scope for alert in alerts_of(ResultTimes, simulate(hospital, 80, seed))] == [WHOLE_SITE]

@@ -54,19 +54,22 @@ def _raised(
         return raised | {WHOLE_SITE}
 
     leader = max(sorted(due), key=lambda scope: sums[scope].max())
-    change, window = int(sums[leader].argmax()), day.windows[WHOLE_SITE]
-    evidence = weigh_window()[:, change]
-    since_each_image = np.cumsum((evidence * window.in_scope(leader))[::-1])[::-1]
-    since_change = window.days >= window.days[since_each_image.argmax()]
+    changes, window = sums[leader] >= STAYS_RAISED_AT, day.windows[WHOLE_SITE]
+    evidence = weigh_window()
+    from_each_image = np.cumsum((evidence[:, sums[leader].argmax()] * window.in_scope(leader))[::-1])[::-1]
+    since_change = window.days >= window.days[from_each_image.argmax()]
 
     def evidence_outside(rooms: set[Scope]) -> float:
+        """The most that the other images say for any of the changes that the leader shows."""
         inside = np.any([window.in_scope(room) for room in rooms], axis=0)
-        return float(evidence[since_change & ~inside].sum())
+        return float(evidence[since_change & ~inside].sum(axis=0)[changes].max())
 
-    suspects = {scope for scope in sums if sums[scope][change] >= STAYS_RAISED_AT} - {WHOLE_SITE}
+    shown = {scope: sums[scope][changes].max() for scope in sorted(sums.keys() - {WHOLE_SITE})}
+    suspects = [scope for scope in shown if shown[scope] >= STAYS_RAISED_AT]
     has_spread = not is_open or evidence_outside(is_open) >= RAISED_AT
-    if has_spread and evidence_outside(suspects | is_open) > SOUND_UNDER:
+    in_most = len(suspects) > max(1, len(shown) / 2)
+    if has_spread and (in_most or evidence_outside({*suspects, *is_open}) > SOUND_UNDER):
         return raised | {WHOLE_SITE}
     if is_open or not suspects:
         return raised | (due - {WHOLE_SITE})
-    return (due - {WHOLE_SITE}) or {max(sorted(suspects), key=lambda scope: sums[scope][change])}
+    return (due - {WHOLE_SITE}) or {max(suspects, key=shown.__getitem__)}
