@@ -56,7 +56,7 @@ class LabelledSite(SmallSite):
         """Each image's label of effusion and its origin, by id."""
         out = io.StringIO()
         with self.store.read() as connection:
-            write_labels(connection, self.config, ["m"], as_of, out)
+            write_labels(connection, ["m"], as_of, out)
         rows = csv.DictReader(out.getvalue().splitlines())
         return {row["image_id"]: (row["label"], row["origin"]) for row in rows if row["finding"] == "effusion"}
 
