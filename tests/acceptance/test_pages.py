@@ -20,7 +20,7 @@ DESKTOP, PHONE = 1200, 375
 # Each model's verdict, and what its page must say.
 STATES = {
     "fine": ("Fine", ["No drift"]),
-    "icu": ("Needs action", [f"Drift in {ICU}", r"Less accurate.*effusion \(0\.[45]\d\)"]),
+    "icu": ("Needs action", [f"drift in {ICU}", rf"still right\?.*{ICU}: .*worse for effusion \(AUROC 0\.[45]\d"]),
     "stopped-20": ("Not watched", [f"Nothing after {ago(20)} has been checked", f"Last image {ago(20)}"]),
     "stopped-140": ("Not watched", [f"Nothing after {ago(140)} has been checked", f"Last image {ago(140)}"]),
     "labels-stopped": ("Not watched", [r"accura.*labels.*since \d{4}"]),

@@ -73,7 +73,10 @@ def test_the_exports_have_their_columns_and_as_of_takes_a_day(mirrored):
     assert header.endswith("day,component,group,distance,score,lower,upper,weight,contribution,effect_size,drifted")
     assert first.startswith(f"m,,{day(29)},point_of_care,metadata,")
     header, first, *_ = mirrored.command("export", "performance").splitlines()
-    assert header == "model,point_of_care,day,finding,measure,value,labelled,band_lower,band_upper"
+    assert (
+        header
+        == "model,point_of_care,day,finding,measure,value,labelled,band_lower,band_upper,labelled_from,labelled_through"
+    )
     assert first.startswith(f"m,,{day(29)},effusion,auroc,0.9")
 
 

@@ -8,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from mmc_exporter.pipeline.scoring.bands import EDITION
 from mmc_exporter.store import bands, calibrations, models, newest_measures
+from mmc_exporter.store.scores import performance_from
 from mmc_exporter.store.status import day_status, every_day
 from tests.small import ZONE, SmallSite, day, during, make_rows
 
@@ -74,6 +75,17 @@ def test_a_backfill_shows_what_a_scrape_would_and_both_let_a_very_old_figure_go(
         return any((m.finding, m.measure) == ("effusion", "auroc") for each in days[day(index)].values() for m in each)
 
     assert has_auroc(129) and not has_auroc(130)
+
+
+def test_the_first_releases_rows_do_not_pass_their_last_few_labels_for_a_recent_window(site, monkeypatch):
+    def without_days(row):
+        found = performance_from(row)
+        undated = {"labelled_from": None, "labelled_through": None, "well_labelled": True}
+        return replace(found, measures=tuple(replace(measure, **undated) for measure in found.measures))
+
+    monkeypatch.setattr("mmc_exporter.store.scores.performance_from", without_days)
+    assert site.metric("mmc_performance_images", **SITE, finding="effusion") == 23 * 8
+    assert site.metric("mmc_performance_end_timestamp_seconds", **SITE, finding="effusion") == midnight(87)
 
 
 @pytest.mark.parametrize("pruned", [False, True])

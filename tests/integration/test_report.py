@@ -74,7 +74,7 @@ def test_a_site_that_was_watched_throughout_is_said_to_have_worked(healthy):
     text = summary(healthy, "--to", day(LAST))
     assert f"m Fine None. No alert was open on {day(LAST)}." in text
     assert "drift? No drift was found in" in text
-    assert "suffer? No clear fall in accuracy (AUROC) was found." in text
+    assert "suffer? No clear fall in accuracy was found." in text
     assert "keep working? Yes. It gave answers" in text
 
 
@@ -89,8 +89,8 @@ def test_a_room_that_fails_is_not_hidden_by_the_whole_site(failing_room):
     assert failing_room.scores()[LAST] < 10
     text = summary(failing_room, "--to", day(LAST))
     assert f"drift? Yes, in {LONG_ROOM} (since 2024-0" in text
-    assert f"Accuracy was clearly low in {LONG_ROOM} (since 2024-0" in text
-    assert "keep working? Not as it should: its accuracy fell." in text
+    assert "materially worse for effusion (AUROC 0.4" in text and f"Its alert was open in {LONG_ROOM} since" in text
+    assert f"keep working? No. Performance dropped in {LONG_ROOM}, since 2024-0" in text
     assert f"The drift score of {LONG_ROOM}" in text
     assert "No drift" not in text
 

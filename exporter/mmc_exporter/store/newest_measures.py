@@ -17,6 +17,7 @@ from mmc_exporter.store.schema import performance
 from mmc_exporter.store.scores import Measures, WindowPerformance
 
 OLDEST_DAYS = 400  # a label may wait for a year's follow-up
+WELL_LABELLED_SHARE = 0.75
 
 ByFinding = dict[str, Measures]
 
@@ -52,7 +53,7 @@ def load(
         else:
             earlier = replace(day, first=today - OLDEST_DAYS * DAY, last=today - DAY, scope=scope)
             for row in _rows_that_may_fill(connection, earlier, found, wanted):
-                _fill(found, _dated(row, history), wanted, today)
+                _fill(found, _dated(_with_coverage(connection, row, day), history), wanted, today)
         shown = [*(m for measures in found.values() for m in measures), *(m for m in own if m.measure == ESTIMATE)]
         newest[scope] = tuple(sorted(shown, key=lambda measure: (measure.finding, measure.measure)))
     return newest
@@ -70,6 +71,18 @@ def _dated(row: WindowPerformance, history: Sequence[Calibration]) -> Iterator[M
     """A row's measures. Those that release 0.1.0 stored have no days of their own, so they get their window's."""
     first = window_start(row.day, in_force(history, row.scope, row.day).settings.method.window_days)
     return (m if m.labelled_from else replace(m, labelled_from=first, labelled_through=row.day) for m in row.measures)
+
+
+def _with_coverage(connection: Connection, row: WindowPerformance, day: Selection) -> WindowPerformance:
+    """Release 0.1.0 did not store whether a window is well labelled, so for its rows the share of labels decides.
+
+    Otherwise the last few labels would pass for the figures of a window that ends weeks after them.
+    """
+    if any(measure.labelled_from for measure in row.measures):
+        return row
+    [score] = scores.load(connection, replace(day, first=row.day, last=row.day, scope=row.scope), detail=False)
+    measures = (replace(m, well_labelled=m.labelled >= WELL_LABELLED_SHARE * score.images) for m in row.measures)
+    return replace(row, measures=tuple(measures))
 
 
 def _will_do(measures: Measures) -> bool:
