@@ -67,6 +67,9 @@ def test_labels_that_come_50_days_late_are_watched_and_page_when_they_show_a_fal
     site = site_of(tmp_path, rows_of(121, labelled_through=71)).catch_up()
     assert verdict(site).level == "not watched"  # so far, they may as well have stopped
 
+    site.write([*site.rows[: 72 * 14], site.rows[72 * 14] | {"label_effusion": 0}, *site.rows[72 * 14 + 1 :]])
+    assert verdict(site.catch_up()).level == "not watched"  # one stray label shows nothing
+
     site.write(rows_of(123, labelled_through=73))
     found = verdict(site.catch_up())
     assert found.level != "not watched"

@@ -12,7 +12,8 @@ from benchmarks.harm import MODELS, ONSET, REFERENCE_DAYS, Model, falls, false_p
 from mmc_exporter.detectors.detector import DayPlan
 from mmc_exporter.detectors.evaluation import DayConditions
 from mmc_exporter.detectors.monitor import Monitor
-from mmc_exporter.detectors.performance.cusum import Bar, gather
+from mmc_exporter.detectors.performance.bars import Bar
+from mmc_exporter.detectors.performance.cusum import gather
 from mmc_exporter.detectors.performance.harm import Harm
 from mmc_exporter.detectors.performance.losses import Cases, losses_of_day
 from mmc_exporter.detectors.performance.standards import Standard, fit_standards, upheld

@@ -1,6 +1,7 @@
 """Where each model's work stands."""
 
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import Annotated, Any
@@ -8,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field
 from sqlalchemy import Connection, select
 
+from mmc_exporter.detectors.performance.harm import FEWEST_LABELS
 from mmc_exporter.domain.outputs import Output
 from mmc_exporter.store.encoding import from_json, to_json
 from mmc_exporter.store.schema import models
@@ -37,8 +39,9 @@ class ModelState:
     old_ids_through: date | None = None  # the source's ids have restarted since this day
     changes_counted_from: datetime | None = None  # the guard adds up the corrections that were followed since
     collected_images: int | None = None  # in the latest window, until there is a calibration
-    # By finding, the `stored_through` of the last pass in which an image that was already stored gained its label.
+    # By finding, the `stored_through` of the last pass in which stored images had gained enough of its labels to count.
     labels_arrived: Mapping[str, date] = field(default_factory=dict)
+    labels_gained: Mapping[str, int] = field(default_factory=dict)  # since then
     reports: ReportProgress = ReportProgress()
     stored_outputs: Mapping[str, Output] = field(default_factory=dict)  # the `outputs` that the current rows follow
     last_run_at: datetime | None = None
@@ -72,8 +75,14 @@ def mark_scores_stale(connection: Connection, model: str, day: date) -> None:
     update(connection, model, stale_scores_from=min(day, load(connection, model).stale_scores_from or day))
 
 
-def note_late_labels(connection: Connection, model: str, findings: Collection[str], due: date) -> None:
-    """Note that stored images have gained labels of these findings, in the pass that reads through `due`."""
-    if findings:
-        arrived = {**load(connection, model).labels_arrived, **dict.fromkeys(sorted(findings), due)}
-        update(connection, model, labels_arrived=arrived)
+def note_late_labels(connection: Connection, model: str, gained: Counter[str], due: date) -> None:
+    """Note how many labels of each finding stored images have gained, in the pass that reads through `due`.
+
+    A few stray ones do not show that labels still come.
+    """
+    if gained:
+        state = load(connection, model)
+        total = gained + Counter(state.labels_gained)
+        arrived = {finding: due for finding in sorted(total) if total[finding] >= FEWEST_LABELS}
+        waiting = {finding: total[finding] for finding in sorted(total) if finding not in arrived}
+        update(connection, model, labels_arrived={**state.labels_arrived, **arrived}, labels_gained=waiting)

@@ -11,8 +11,8 @@ from typing import Self
 
 import numpy as np
 
+from mmc_exporter.detectors.performance.bars import Bar
 from mmc_exporter.detectors.performance.losses import Losses
-from mmc_exporter.detectors.performance.standards import least_clustering
 from mmc_exporter.domain.images import MIN_SHOWN_IMAGES
 
 FALLS = np.array([0.1, 0.2, 0.4, 0.7])  # each has a sum of its own, so that a small fall is found and a large one soon
@@ -42,22 +42,6 @@ class Run:
             return Run()
         total, squares = self.total + float(losses.sum()), self.squares + float(losses @ losses)
         return Run(self.evidence + evidence, self.first or day, day, self.cases + len(losses), total, squares)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Bar:
-    """What one measure is held to, as mean losses."""
-
-    standard: float
-    limit: float
-    tolerance: float
-    clustering: float
-    basis: str  # where the standard comes from, in words
-    is_target: bool = False
-
-    def divisor(self, losses: Losses) -> float:
-        """How many of a day's cases count as one."""
-        return max(self.clustering, least_clustering(len(losses)))
 
 
 @dataclass(frozen=True, kw_only=True)

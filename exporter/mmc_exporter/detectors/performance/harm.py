@@ -9,9 +9,10 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from mmc_exporter.detectors.detector import Day, Detector, Step
-from mmc_exporter.detectors.performance.cusum import SURE, Bar, Failure, Run, gather, strongest
+from mmc_exporter.detectors.performance.bars import Bar, bars_of_point_of_care, bars_of_site
+from mmc_exporter.detectors.performance.cusum import SURE, Failure, Run, gather, strongest
 from mmc_exporter.detectors.performance.losses import Cases, losses_of_day
-from mmc_exporter.detectors.performance.standards import Standard
+from mmc_exporter.detectors.performance.standards import Standards
 from mmc_exporter.detectors.reference import Reference
 from mmc_exporter.domain.days import WEEK_DAYS
 from mmc_exporter.domain.images import Images
@@ -94,9 +95,9 @@ class Harm(Detector):
     def step(self, day: Day, state: Any) -> Step:
         before, site = _STATE.validate_python(state or {}), day.windows[WHOLE_SITE]
         watched = {*before, *_labelled_findings(site), *day.conditions.targets}
-        watched |= {key.partition("/")[0] for key in self._standards(WHOLE_SITE)}
+        watched |= {key.partition("/")[0] for key in _standards_of(self.reference, WHOLE_SITE)}
         findings = [
-            _Finding(self, output, day, before.get(finding, {}))
+            _Finding(self.reference, output, day, before.get(finding, {}))
             for finding, output in self.reference.outputs.items()
             if finding in watched
         ]
@@ -108,20 +109,24 @@ class Harm(Detector):
         after = {finding.output.finding: finding.state() for finding in findings}
         return Step(signals, _STATE.dump_python(after, exclude_defaults=True) or None)
 
-    def _standards(self, scope: Scope) -> Mapping[str, Standard]:
-        bands = self.reference.of(scope).bands.get(scope)
-        return bands.standards if bands else {}
+
+def _standards_of(reference: Reference, scope: Scope) -> Standards:
+    bands = reference.of(scope).bands.get(scope)
+    return bands.standards if bands else {}
 
 
 class _Finding:
     """One finding on one day, in every scope. It fails either across the site, or in some points of care."""
 
-    def __init__(self, detector: Harm, output: Output, day: Day, before: Mapping[str, Watch]) -> None:
-        self.output, self._day, self._reference = output, day, detector.reference
-        self._standards = {scope: detector._standards(scope) for scope in day.scopes}
-        self._bars: dict[Scope, dict[str, Bar]] = {}
-        for scope in day.scopes:
-            self._bars[scope] = self._bars_of(scope)
+    def __init__(self, reference: Reference, output: Output, day: Day, before: Mapping[str, Watch]) -> None:
+        self.output, self._day, self._reference = output, day, reference
+        self._standards = {scope: _standards_of(reference, scope) for scope in day.scopes}
+        self._targets = day.conditions.targets.get(output.finding, {})
+        site = bars_of_site(output, self._standards[WHOLE_SITE], self._targets)
+        self._bars = {
+            scope: site if scope.is_whole_site else bars_of_point_of_care(output, standards, site)
+            for scope, standards in self._standards.items()
+        }
         self._watches = {Scope.named(name): watch for name, watch in before.items()}
         self._with_cases: set[Scope] = set()
         self._released: set[Scope] = set()  # by a new target
@@ -155,25 +160,6 @@ class _Finding:
                 signal = PERFORMANCE_DROPPED.signal(scope, state, self.output.finding, threshold=threshold, **figures)
                 yield signal.resting_on(*columns)
 
-    @property
-    def _targets(self) -> Mapping[str, float]:
-        return self._day.conditions.targets.get(self.output.finding, {})
-
-    def _bars_of(self, scope: Scope) -> dict[str, Bar]:
-        """A point of care must be worse than both its own reference and the site's bar, since it has fewer cases."""
-        bars = {}
-        for name, measure in HELD_MEASURES.items():
-            standard = self._standards[scope].get(f"{self.output.finding}/{name}")
-            if not measure.applies_to(self.output):
-                continue
-            if scope.is_whole_site and name in self._targets:
-                bars[name] = _bar_of_target(measure, self._targets[name], standard)
-            elif standard and self.output.kind in measure.by_default:
-                own = _bar_of_reference(measure, standard)
-                site = own if scope.is_whole_site else self._bars[WHOLE_SITE].get(name, own)
-                bars[name] = replace(site, clustering=own.clustering) if site.limit > own.limit else own
-        return bars
-
     def _outside_failing_rooms(self) -> Cases:
         images = self._day.windows[WHOLE_SITE]
         for scope, watch in self._watches.items():
@@ -203,8 +189,8 @@ class _Finding:
         kept = {}
         for name, failure in failures.items():
             bar = self._bars[scope].get(name)
-            edited = (bar.is_target if bar else False) or failure.bar.is_target
-            if not edited or (bar and bar.standard == failure.bar.standard):
+            by_target = failure.bar.is_target or (bar and bar.is_target)
+            if not by_target or (bar and bar.standard == failure.bar.standard):
                 kept[name] = failure
             elif bar and failure.run.mean > bar.limit:
                 kept[name] = replace(failure, bar=bar)
@@ -273,26 +259,3 @@ class _Finding:
 
 def _labelled_findings(images: Images) -> Iterator[str]:
     return (name for name, labels in images.labels.items() if np.count_nonzero(~np.isnan(labels)) >= FEWEST_LABELS)
-
-
-def _bar_of_reference(measure: HeldMeasure, standard: Standard) -> Bar:
-    return Bar(
-        standard=standard.loss,
-        limit=standard.limit(measure),
-        tolerance=measure.tolerance_at(standard.loss),
-        clustering=standard.clustering,
-        basis="in an earlier reference" if standard.inherited else "in the reference",
-    )
-
-
-def _bar_of_target(measure: HeldMeasure, target: float, standard: Standard | None) -> Bar:
-    """A target is exact, and already says what is material."""
-    loss = measure.loss_at(target)
-    return Bar(
-        standard=loss,
-        limit=loss,
-        tolerance=measure.tolerance_at(loss),
-        clustering=standard.clustering if standard else 1,
-        basis="as the target",
-        is_target=True,
-    )
