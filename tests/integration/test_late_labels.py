@@ -50,6 +50,7 @@ def test_old_labels_follow_a_few_corrections_and_outlast_a_loss_or_a_rewrite(tmp
     assert "199 labels" in site.events("confirmed")[-1].details["finding"]
 
 
+@pytest.mark.full
 def test_a_label_column_that_vanishes_loses_no_label_however_few(tmp_path):
     rows = [row | {"label_effusion": row["label_effusion"] if n % 90 == 0 else None} for n, row in enumerate(ROWS)]
     site = LabelledSite(tmp_path, [row | {"label_other": 0} for row in rows]).catch_up()
@@ -59,6 +60,7 @@ def test_a_label_column_that_vanishes_loses_no_label_however_few(tmp_path):
     assert site.labels() == labels
 
 
+@pytest.mark.full
 def test_a_late_label_reaches_the_right_one_of_the_images_that_share_an_id(tmp_path):
     site = LabelledSite(tmp_path, UNLABELLED[: 50 * PER_DAY]).catch_up()
     first, twice = ROWS[0], ROWS[1]
