@@ -9,6 +9,7 @@ from scipy.spatial.distance import pdist
 from scipy.special import expit
 
 from benchmarks.storeless import run_here
+from mmc_exporter.detectors.answers import Answers
 from mmc_exporter.detectors.mmc_plus.calibration import Method
 from mmc_exporter.detectors.mmc_plus.components import Component, scaled_outputs
 from mmc_exporter.detectors.mmc_plus.score import ScopeWindows, score_windows
@@ -132,6 +133,13 @@ def test_a_class_has_no_auroc():
     places = np.arange(200) % 2
     sample = images({"density": places, "cancer": places}, {"density": places, "cancer": places})
     assert list(by_subgroup(sample, DECLARED)["All"]) == ["micro", "cancer"]
+
+
+@pytest.mark.parametrize(("answer", "pages"), [(0, 0), (np.nan, 1), (-999, 1)])
+def test_blanks_and_codes_are_missing_results_and_the_first_class_is_not(answer, pages):
+    sample = images({"density": np.where(DAYS > 80, answer, USUAL["density"])}, days=DAYS)
+    sample = without_codes(sample, usual_values(sample.take(~LATE), {}, DECLARED))
+    assert len(episodes(evaluate([Answers], sample, 60, range(80, 91), outputs=[DENSITY]))) == pages
 
 
 def stuck_alerts(outputs, a_day, days, **fields):
