@@ -88,6 +88,7 @@ def test_the_first_releases_rows_do_not_pass_their_last_few_labels_for_a_recent_
     assert site.metric("mmc_performance_end_timestamp_seconds", **SITE, finding="effusion") == midnight(87)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("pruned", [False, True])
 def test_bands_of_the_first_release_gain_the_new_measures_and_keep_what_pruned_labels_gave(tmp_path, pruned):
     site = SmallSite(tmp_path, with_flag(make_rows(72, 6)), draws=2).catch_up(72)
