@@ -121,7 +121,8 @@ def _random_error(sick: NDArray, yes: NDArray, size: int, random: np.random.Gene
 
 def coverage(outcomes: Sequence[Outcome]) -> NDArray:
     """For each measure, the share of its intervals that held the right value."""
-    return np.nanmean(np.concatenate([outcome.held for outcome in outcomes]), axis=0)
+    held = np.ma.masked_invalid(np.concatenate([outcome.held for outcome in outcomes]))
+    return held.mean(axis=0).filled(np.nan)
 
 
 def median_gain(outcomes: Sequence[Outcome]) -> float:
@@ -138,7 +139,7 @@ def main(data: Path) -> None:
             name,
             f"{median_gain(outcomes):.2f}",
             *(f"{share:.1%}" for share in coverage(outcomes)),
-            f"{coverage([o for o in outcomes if o.prevalence < RARE]).min():.1%}",
+            f"{np.nanmin(coverage([o for o in outcomes if o.prevalence < RARE])):.1%}",
             f"{np.nanmin([coverage([o]) for o in outcomes]):.0%}",
             f"{np.mean([np.isnan(o.errors[:, 0]) for o in outcomes]):.0%}",
         )
