@@ -1,6 +1,8 @@
 """Sentences that we wrote, each with the label that the built-in labeller must give it."""
 
+import re
 from functools import cache
+from pathlib import Path
 
 import pytest
 
@@ -200,6 +202,12 @@ WORDINGS = {
         0 IMPRESSION: Pneumothorax. ADDENDUM: The previously reported pneumothorax is not present.
         0 IMPRESSION: Pneumothorax. CORRECTION: No pneumothorax.
         1 IMPRESSION: No pneumothorax. ADDENDUM: The impression should read: Small left pneumothorax.
+        1 Air is seen within the right pleural space.
+        0 No pleural air collection.
+        0 No visible pneumothorax.
+        0 There is no pneumothorax identified status post line placement.
+        0 The pneumothorax is not seen either.
+        0 Accession #C1234. No pneumothorax.
     """,
     "effusion": """
         1 Small bilateral pleural effusions.
@@ -215,6 +223,23 @@ WORDINGS = {
         0 PLEURA: No effusion.
         0 Pleural effusion: There is none.
         ? Blunting could be due to a small effusion.
+        0 No focal consolidation, pneumothorax, large pleural effusion.
+        0 No pneumothorax or large effusion seen.
+        1 No pneumothorax, large left effusion.
+        1 Small amount of fluid in the right pleural space.
+        1 Fluid is seen within the minor fissure.
+        1 Fluid tracks along the major fissure.
+        1 Loculated right pleural collection.
+        1 Left hemothorax.
+        1 Bilateral effusions, right greater than left.
+        0 No pleural fluid collection.
+        0 No pleural air or fluid.
+        0 Fluid level in the stomach. Clear lungs.
+        0 No large effusions are visualized.
+        0 Pericardial fluid with clear pleural spaces.
+        0 The pleural spaces are clear, fluid in the stomach.
+        0 No pneumothorax or fluid in the pleural spaces.
+        0 Subcutaneous fluid overlies the pleural drain.
     """,
     "cardiomegaly": """
         1 The heart is mildly enlarged.
@@ -226,26 +251,107 @@ WORDINGS = {
         0 Heart size is normal, with enlarged hila.
         0 The heart is normal and the thymus is enlarged.
         0 Heart size is at the upper limit of normal.
+        1 The heart size is mildly enlarged.
+        1 Heart size is borderline enlarged.
+        1 Heart size is at the upper limits of normal to mildly enlarged.
+        1 The cardiac silhouette is large.
+        1 The heart is slightly large.
+        1 The heart is again noted to be enlarged.
+        1 The heart size is moderate to severely enlarged.
+        1 Heart size has increased.
+        1 Mildly increased size of the cardiac silhouette.
+        1 The heart is above the upper limit of normal in size.
+        1 Enlarged left ventricle.
+        1 Multichamber cardiac enlargement.
+        1 The heart is dilated.
+        1 Borderline cardiac size.
+        1 The heart size is stable and mildly enlarged.
+        1 Heart size unchanged, enlarged.
+        1 The heart remains borderline in size.
+        0 The heart is not significantly enlarged.
+        0 Heart size is normal, enlarged tortuous aorta.
+        0 Heart size within normal limits, enlarged right paratracheal stripe.
+        0 Stable heart size and increased lung markings.
+        0 Heart size stable, large hiatal hernia.
+        0 Behind the heart, there is a large hiatal hernia.
+        0 Enlarged lateral ventricles.
+        0 Enlargement of the left lateral ventricle.
+        0 Enlarged cardiac fat pad.
+        0 Prominent cardiac fat pad.
+        1 Lungs are clear without effusion, heart is enlarged.
+        1 Lungs clear without edema and heart mildly enlarged.
+        1 Cardiomegaly without failure.
+        1 No acute findings, stable cardiomegaly.
+        1 Cardiomegaly may be exaggerated by technique.
+        0 Increased heart rate. The lungs are clear.
     """,
     "oedema": """
         1 Mild pulmonary oedema.
         0 Soft tissue edema of the chest wall.
         0 Vascular congestion without overt edema.
+        1 Mild interstitial edema.
+        1 Congestion and edema.
+        0 No typical findings of pulmonary edema.
+        0 Pulmonary vasculature is normal without congestion or edema.
     """,
     "atelectasis": """
         1 Collapse of the left lower lobe.
         1 Bibasilar atelectasis versus scarring.
         0 Collapse of a lower thoracic vertebra.
         ? Atelectasis versus pneumonia.
+        1 Bibasilar discoid atelectasis.
+        1 Left base scarring/atelectasis.
+        1 Right middle lobe is partially collapsed.
+        1 Collapse-consolidation in the right lower zone.
+        1 No consolidation, minimal left basilar atelectasis.
+        1 Bibasilar opacities, favored to represent atelectasis.
+        1 Left basilar opacity, atelectasis more likely than pneumonia.
     """,
     "lung_opacity": """
         1 Right basal opacity may represent pneumonia.
         1 Patchy air-space disease.
         0 No focal infiltrate.
+        0 Lungs are clear airspace disease.
+        0 The lungs are clear, without evidence of focal infiltrate or effusion.
+        0 Lungs are clear bilaterally with no focal infiltrate.
+        0 No focal consolidation, pneumothorax, large pleural effusion.
+        1 Left basilar airspace densities.
+        1 There is haziness in the right lung apex.
+        1 Increased opacity in the right lower lobe, not seen previously.
+        1 Right lower lobe opacity is not well seen on the lateral view.
+        1 There is a nodular opacity in the left base, not seen on the lateral view.
+        1 Left basilar opacity is less conspicuous.
+        1 Lungs are clear except for a left basilar opacity.
+        1 No pneumothorax, with persistent airspace disease.
+        1 Improved but not completely cleared right lower lobe infiltrate.
+        1 Bibasilar infiltrative changes.
+        0 No acute infiltrative process.
+        1 Complete whiteout of the left hemithorax.
+        1 Right basal airspace shadowing.
+        0 No airspace disease, effusion or noncalcified nodule.
+        0 The lungs do not demonstrate focal consolidation.
+        0 Lungs show no focal air space disease.
+        0 The opacity seen previously is no longer identified.
+        0 The opacity has disappeared.
+        1 Opacity suspicious for pneumonia.
+        1 Right base opacity possibly atelectasis.
+        1 Right basilar opacity, question atelectasis.
+        1 Low volumes without effusion, bibasilar opacities.
+        1 Compared with the old film, opacity is greater.
+        1 Old granulomatous disease and right basilar opacity.
+        1 CT is recommended for further evaluation of right upper lobe opacity.
+        1 Recommend follow-up of right upper lobe opacity.
+        1 Right basal opacity, infection not excluded.
+        1 Right lower lobe opacity is likely not significant.
     """,
     "pleural_other": """
         1 Biapical pleural thickening.
         0 Peribronchial thickening without pleural effusion.
+        1 Thickening of the minor fissure.
+        1 The right apical pleura is thickened.
+        1 Mild pleural-based thickening.
+        1 Right pleural rind.
+        1 Pleural scarring and thickening.
     """,
     "pneumonia": """
         1 Consolidation without effusion, consistent with pneumonia.
@@ -253,6 +359,18 @@ WORDINGS = {
         ? Opacity concerning for pneumonia.
         ? The opacity could represent atelectasis, edema, or pneumonia.
         ? Correlate clinically for pneumonia.
+        ? Left basilar opacity, atelectasis more likely than pneumonia.
+        ? Atelectasis is favored over pneumonia.
+        ? Atelectasis, less likely pneumonia.
+        ? Opacity may represent scarring, alternatively pneumonia.
+        ? Opacity is indistinguishable from pneumonia.
+        ? Pneumonia could have this appearance.
+        ? Pneumonia is also a concern.
+        0 No radiographic features of pneumonia.
+        0 Follow-up to exclude postobstructive pneumonia. Lungs are clear.
+        0 Scarring from prior pneumonia.
+        0 Scarring related to previous pneumonia.
+        1 Multifocal pneumonia.
     """,
     "support_devices": """
         1 The endotracheal tube ends 4 cm above the carina.
@@ -267,6 +385,39 @@ WORDINGS = {
         0 LINES/TUBES/DEVICES: None.¶LUNGS: Clear.
         0 Support devices:¶Lungs: Clear.
         0 Kerley B lines in both lungs.
+        1 Right IJ sheath.
+        1 Left PICC tip in the SVC.
+        1 Tunneled dialysis catheter.
+        1 Right chest line in the SVC.
+        1 Right-sided line is unchanged in position.
+        1 Ventricular shunt projects over the right chest.
+        1 TIPS shunt in the right upper quadrant.
+        1 Status post TAVR.
+        1 Mitral annuloplasty ring.
+        1 Aortic endograft.
+        1 Aortic stentgraft.
+        1 Biventricular pacing system.
+        1 Pacemakers.
+        1 Spinal cord stimulators.
+        1 Gastric band in place.
+        1 Lines are unchanged.
+        1 Replaced aortic valve.
+        1 Patient remains intubated.
+        1 Catheter tip is not visualized.
+        1 No kink in the catheter.
+        0 No tubes or lines. Clear lungs.
+        0 The chest tube is no longer present.
+        0 Right PICC has been pulled. Clear lungs.
+        0 Large effusion. Consider chest tube placement.
+        0 Large effusion. Drain insertion is advised.
+        1 The tube is low, and repositioning is advised.
+        1 Recommend retracting the endotracheal tube 2 cm.
+        1 The NG tube should be advanced.
+        1 Repositioning of the tube is recommended.
+        0 Status post chest tube removal. Clear lungs.
+        0 Post removal of the drain the lungs are clear.
+        1 The tube has been withdrawn slightly.
+        0 Kerley B lines are unchanged in both lungs.
     """,
     "ich": """
         1 Acute left subdural haematoma.
@@ -323,6 +474,34 @@ WORDINGS = {
         1 No significant change in the SDH.
         1 INTRACRANIAL HEMORRHAGE: Present.
         1 Hemorrhage: Subdural, left.
+        1 No hydrocephalus from intraventricular hemorrhage.
+        0 Soft tissue swelling with a small hematoma.
+        0 No infarct, new mass, acute hemorrhage.
+        1 No herniation secondary to subdural hematoma.
+        0 The hyperdensity is not due to hemorrhage.
+        0 The brain is free from haemorrhage.
+        0 Scalp laceration with associated hematoma.
+        1 Scalp swelling with underlying acute hemorrhage in the left temporal lobe.
+        1 Temporal bone fracture with a large hematoma causing midline shift.
+        0 Scalp: swelling. Small haematoma.
+        0 SOFT TISSUES: Left frontal swelling. Small hematoma.¶BRAIN: Normal.
+        1 SCALP: Normal.¶IMPRESSION: Acute hemorrhage.
+        1 SOFT TISSUES: Normal.¶BRAIN: Edema. Small hematoma.
+        0 Left frontal cephalohematoma. Normal brain.
+        0 No hyperdense extra-axial collection.
+        1 Hyperdense subdural collection.
+        0 Hypodense extra-axial collection.
+        0 Chronic microhemorrhages are better seen on MRI. No acute finding.
+        0 Hyperdense left MCA sign. No bleed.
+        1 Hemorrhagic metastasis in the right frontal lobe.
+        0 No acute hemorrhage or mass effect is identified, and the ventricles are normal.
+        0 Gliosis at the site of the earlier hematoma.
+        0 Unremarkable CT; specifically, no signs of bleeding.
+        0 Haemorrhage is not a feature.
+        1 Hemorrhage: Yes. Mass effect: No.
+        1 Brain swelling with a small hematoma.
+        1 Scalp: Swelling.¶¶Large hemorrhage with midline shift.
+        1 Soft tissues: Normal. Findings are those of a subdural hematoma.
     """,
     "pe": """
         1 Acute pulmonary emboli in both lower lobes.
@@ -357,6 +536,17 @@ WORDINGS = {
         1 Nonocclusive thrombus in the right interlobar artery.
         1 Filling defect in the right lower lobe artery.
         ? Filling defect in a subsegmental artery, artifact versus embolus.
+        0 No pulmonary embolus is identified, however the subsegmental vessels are poorly seen.
+        ? Suboptimal study, inadequate for the exclusion of pulmonary embolism.
+        ? Nondiagnostic CTPA for PE.
+        0 Limited evaluation for subsegmental emboli. No central embolus.
+        0 There are no intraluminal filling defects to indicate acute pulmonary embolus.
+        1 Study is positive for pulmonary embolism.
+        0 This examination is negative for pulmonary embolism.
+        0 No CT features of pulmonary thromboembolism.
+        0 PE not demonstrated.
+        1 Extensive bilateral PTE.
+        0 No evidence within the limits of the study of pulmonary embolism.
     """,
     "lvo": """
         1 Occlusion of the left M1 segment.
@@ -380,6 +570,17 @@ WORDINGS = {
         1 Basilar tip thrombosis.
         1 The right vertebral artery is occluded.
         1 Occlusion of the proximal right internal carotid artery.
+        1 No flow is seen in the basilar artery.
+        1 Absent opacification of the right M1 segment.
+        1 Nonvisualization of the left MCA.
+        0 No large vessel occlusion or significant stenosis in the head or neck.
+        0 No proximal arterial occlusion.
+        0 The left M1 occlusion has recanalized.
+        0 No flow limiting stenosis in the ICA.
+        0 No flow-limiting stenosis of the vertebral arteries.
+        1 Partial recanalization of the left M1 occlusion.
+        0 No flow in the hypoplastic A1 segment. Patent arteries.
+        0 No flow within the coiled MCA aneurysm. Patent arteries.
     """,
     "cspine_fracture": """
         1 Fracture of C2.
@@ -413,6 +614,11 @@ WORDINGS = {
         1 Odontoid peg fracture.
         1 C-spine fx.
         1 Acute on chronic fracture of C2.
+        0 No fracture from C1 through C7.
+        0 No acute bony injury of the cervical spine.
+        1 Acute fracture of the C5 vertebral body without retropulsion.
+        0 MRI is recommended if there is concern for ligamentous injury or occult C2 fracture. Normal CT.
+        1 #C2 with displacement.
     """,
     "density": """
         0 The breasts are almost entirely fatty.
@@ -455,6 +661,13 @@ WORDINGS = {
         0 Breast density category A with no mass.
         ? BI-RADS 4 A suspicious mass.
         ? BI-RADS: a negative study
+        2 The breast tissue is heterogeneously dense (51-75% glandular).
+        1 Breast composition: BI-RADS type 2.
+        2 Parenchymal pattern: c.
+        1 There are scattered fibroglandular elements.
+        0 The breasts are comprised of fatty tissue.
+        0 The breasts are almost entirely fatty. Heterogeneously or extremely dense tissue may obscure masses.
+        3 Extremely dense breast tissue may obscure small masses.
     """,
     "bone_age": """
         126 Bone age is 10 years 6 months.
@@ -503,6 +716,12 @@ WORDINGS = {
         150 Bone age is 12,5 years
         150 Bone age (months): 150
         9 Bone age is 9 months.
+        126 Bone age is 10 years and 6 months, with a standard deviation of 9 months.
+        126 Bone age: 10 yr 6 mo
+        120 The bone age is that of a 10-year-old girl.
+        126 Bone age (TW3 RUS): 10.5 years
+        126 BoneXpert bone age: 10.5 y (GP), SDS -1.2
+        126 Bone age is 10 6/12 years.
     """,
 }
 OUTPUTS = {
@@ -526,6 +745,17 @@ def test_each_wording_gets_its_label(finding):
     expected = {text: label for name, text, label in CASES if name == finding}
     labels = dict(zip(expected, labeller().label(list(expected)), strict=True))
     assert {text: labels[text].get(finding) for text in expected} == expected
+
+
+def test_each_dictated_report_gets_its_labels():
+    wrong = []
+    for case in re.split(r"(?m)^== ", Path(__file__).with_name("dictated_reports.txt").read_text())[1:]:
+        header, text = case.split("\n", 1)
+        labels = labeller().label([text])[0]
+        for finding, label in (pair.split("=") for pair in header.split()):
+            if labels.get(finding) != (None if label == "?" else int(label)):
+                wrong.append((finding, text))
+    assert wrong == []
 
 
 @pytest.mark.parametrize(

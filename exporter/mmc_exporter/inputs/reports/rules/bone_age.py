@@ -8,10 +8,11 @@ _OLDEST = 25 * 12
 _SPELLED = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
     seventeen eighteen nineteen twenty"""
 _DIGITS = {word: str(number) for number, word in enumerate(_SPELLED.split())}
-_KEY_WORDS = frozenset(("bone", "skeletal", "greulich", "standard", "boneage", "ba"))
+_KEY_WORDS = frozenset(("bone", "skeletal", "greulich", "standard", "boneage", "ba", "radiological"))
 
 _REWRITES = (
     (re.compile(r"(?<=\d) (?:and a half|1 / 2|, 5(?= y))"), ".5"),
+    (re.compile(r"(?<=\d) (\d\d?) / 12 y[a-z]*"), r" years \1 months"),
     (re.compile(r"years and a half"), "years 6 months"),
     (re.compile(r"(?:\( (?:in )?|in )(months|years)(?: \))? : ([\d.]{1,6})(?![\d.]| [ym])"), r": \2 \1"),
 )
@@ -23,10 +24,10 @@ _AGE = (
 )
 _PART = re.compile(rf"({_NUMBER}) ?([ym])?")
 _TERM = re.compile(
-    r"\b(?:(?P<bone>(?:bone|skeletal) ?(?:age|maturity|maturation)|standards? (?:of|for)(?! greulich)"
+    r"\b(?:(?P<bone>(?:bone|skeletal|radiological) ?(?:age|maturity|maturation)|standards? (?:of|for)(?! greulich)"
     r"|closely (?:resembl|match|correspond|approximat)\w{0,3}|(?:corresponds?|closest) to"
     r"|ba(?= :)|pyle(?= :))"
-    r"|(?P<other>chronolog\w{0,6}|(?:actual|stated|calendar|patient s|patient) age|patient is|deviations?|sd|range"
+    r"|(?P<other>chronolog\w{0,6}|(?:actual|stated|calendar|patient s|patient) age|(?<!of the )patient is|deviations?|sd|range"
     r"|(?:delayed|advanced|delay|advance|differs|increased) (?:by|of)|within(?! normal)|ca(?= :)|previously|in(?= \d))"
     rf"|(?:between (?P<low>{_AGE}|{_NUMBER}) and (?:the |that of )?|(?P<from>{_AGE}|{_NUMBER}) (?:to|or) )?"
     rf"(?P<age>{_AGE}))"

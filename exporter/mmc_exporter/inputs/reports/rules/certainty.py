@@ -13,7 +13,7 @@ _FORWARD = {cues.NO: ABSENT, cues.NO_OTHER: SILENT, cues.ASKED: ASKED}
 _BACKWARD = {cues.GONE: ABSENT, cues.UNSURE: UNCERTAIN, cues.QUOTED: SILENT}
 _PASSED = (cues.NEUTRAL, cues.TO_SUGGEST, cues.THE)
 _NO_ALTERNATIVE = word_set("/ scar scarring")  # "and/or", and two names for one shadow
-_YES = ("yes", "present", "positive")
+_YES = ("yes", "positive", "new", "large")
 _ANSWERS = _FORWARD | _BACKWARD | {cues.MAYBE: UNCERTAIN}
 # Words that make an item a statement of its own: "no pneumothorax, small effusion" is no list of absent things.
 _AFFIRMS = word_set(
@@ -21,10 +21,12 @@ _AFFIRMS = word_set(
     probable probably consistent compatible"""
 )
 _DESCRIBES = _AFFIRMS | word_set(
-    """small moderate large tiny trace severe marked extensive slight left right bilateral bibasilar basilar new a an
+    """small moderate tiny trace severe marked extensive slight left right bilateral bibasilar basilar a an
     the increased increasing decreased decreasing worsening residual patchy some possible possibly questionable mildly
     moderately markedly only just situ place tip present"""
 )
+# These often describe absent things too, so they make no statement in a list of three: "no infarct, new mass, bleed".
+_OFTEN_DENIED = word_set("new large")
 
 Marks = list[str | None]
 
@@ -76,6 +78,7 @@ def _before(words: list[str], marks: Marks, start: int, end: int) -> int | None:
 def _starts_statement(words: list[str], marks: Marks, first: int, mention: int) -> bool:
     """Whether the words after a comma or "and" are a new statement, and not the next item of a list."""
     describes, in_item = False, True
+    is_pair = marks[max(0, mention - _REACH) : mention].count(COMMA) < 2
     for place in range(first, min(len(words), first + _REACH)):
         kind = marks[place]
         if kind is OR:
@@ -85,9 +88,10 @@ def _starts_statement(words: list[str], marks: Marks, first: int, mention: int) 
         if kind is COMMA or kind is AND:
             in_item = False
         elif in_item:
-            if words[place] in _AFFIRMS or kind in (cues.MAYBE, cues.UNSURE) or (kind is VERB and place < mention):
+            word = words[place]
+            if word in _AFFIRMS or kind in (cues.MAYBE, cues.UNSURE) or (kind is VERB and place < mention):
                 return True
-            describes = describes or words[place] in _DESCRIBES
+            describes = describes or word in _DESCRIBES or (is_pair and word in _OFTEN_DENIED)
     return describes
 
 

@@ -27,7 +27,8 @@ class Wording:
 _LIMBS = "arm|arms|leg|legs|extremity|extremities|ankle|knee|hip|shoulder|elbow|wrist|joint|glenohumeral"
 _SOFT_TISSUE = "soft tissue|tissues; subcutaneous; chest|abdominal|body wall"
 _BRAIN = "brain|cerebral|intracranial|cerebellar|vasogenic|cytotoxic"
-_HEART = "heart|cardiac|cardiopericardial|cardiomediastinal; cardiothoracic ratio"
+_HEART_SIZE = "heart|heart_size|cardiac_size|cardiac_silhouette|heart_silhouette|cardiac_shadow|cardiothoracic_ratio"
+_NO_ARTERY = "sinus|sinuses|vein|veins|venous|jugular"
 
 WORDINGS = (
     Wording(
@@ -35,21 +36,23 @@ WORDINGS = (
         is_appearance=True,
         phrases="atelectasis|atelectases|atelectatic|atelectasia|microatelectasis",
         signs="collapse|collapsed",
-        places="lung|lungs|lobe|lobes|lobar|lingula|lingular|segmental|subsegmental|basal|rul|rml|rll|lul|lll",
+        places="lung|lungs|lobe|lobes|lobar|lingula|lingular|segmental|subsegmental|basal|zone|rul|rml|rll|lul|lll",
         elsewhere="vertebra|vertebral|body|endplate|stomach|bowel|trachea|tracheal",
         needs_place=True,
     ),
     Wording(
         finding="cardiomegaly",
-        phrases="""cardiomegaly; large|big|prominent heart; increase in heart|cardiac size;
-            heart [size] [is|remains|appears] [mildly|slightly|moderately|markedly|very] large|increased;
-            increased heart|cardiac size; increased cardiothoracic ratio;
-            borderline heart size; heart|silhouette [size] [is] borderline""",
+        phrases=f"""cardiomegaly; big|prominent heart; large|dilated|borderline|increased|increase_in {_HEART_SIZE};
+            {_HEART_SIZE} [is|has|remains|appears] [mildly|slightly|moderately|markedly|very] large|increased|dilated;
+            {_HEART_SIZE}|silhouette [is|remains|appears] borderline; {_HEART_SIZE} is above [the] normal|upper;
+            increased|increase_in size of [the] heart|cardiac""",
         signs="enlarged|enlargement",
-        places=_HEART,
+        places="heart|cardiac|cardiopericardial|cardiomediastinal; cardiothoracic ratio; left ventricle",
         elsewhere="""aorta|aortic|hilum|hila|hilar|mediastinum|mediastinal|artery|arteries|arterial|vessels|vascular;
-            vasculature|thyroid|node|nodes|nodule|mass|atrium|atrial|liver|spleen|effusion|pneumothorax|hernia""",
+            vasculature|thyroid|node|nodes|nodule|mass|atrium|atrial|liver|spleen|effusion|pneumothorax|hernia;
+            cardiac fat""",
         needs_place=True,
+        ignore="heart rate|border|failure; borderline normal",
     ),
     Wording(
         finding="edema",
@@ -61,23 +64,31 @@ WORDINGS = (
         finding="lung_opacity",
         is_appearance=True,
         phrases="""consolidation|consolidations|consolidative|consolidated|infiltrate|infiltrates|infiltration;
-            airspace|air_space|alveolar disease|process; ground glass; groundglass""",
-        signs="opacity|opacities|opacification|opacifications|opacified",
+            airspace|air_space|alveolar disease|diseases|process|change|changes|density|densities|shadowing|filling;
+            ground glass; groundglass; patchy shadowing; whiteout; white out""",
+        signs="opacity|opacities|opacification|opacifications|opacified|haziness|infiltrative",
         places="lung|lungs|lobe|pulmonary|airspace",
-        elsewhere="sinus|sinuses|mastoid|mastoids|contrast|artery|arteries|arterial|bolus",
+        elsewhere="sinus|sinuses|mastoid|mastoids|contrast|artery|arteries|arterial|bolus|marrow",
         ignore="fatty|marrow infiltration",
     ),
     Wording(
         finding="pleural_effusion",
-        phrases="""pleural fluid; hydrothorax|hydropneumothorax;
-            fluid in|within [the] [left|right] [minor|major] pleural|fissure|fissures""",
+        phrases="hydrothorax|hydropneumothorax|hemothorax|hemopneumothorax; pleural collection|collections",
         signs="effusion|effusions",
         places="pleural|pleura|parapneumonic|subpulmonic",
         elsewhere=f"pericardial|pericardium|mastoid|subdural|suprapatellar; {_LIMBS}",
     ),
     Wording(
+        finding="pleural_effusion",
+        signs="fluid",
+        places="pleural|fissure|fissures|fissural|subpulmonic",
+        elsewhere="pericardial|stomach|esophagus|bowel|hernia|subcutaneous|sylvian|interhemispheric",
+        needs_place=True,
+        ignore="fluid level|levels|overload",
+    ),
+    Wording(
         finding="pleural_other",
-        phrases="fibrothorax; apical|biapical [pleural] cap|caps|capping",
+        phrases="fibrothorax; pleural rind|peel; apical|biapical [pleural] cap|caps|capping",
         signs="thickening|thickened",
         places="pleura|pleural|pleuroparenchymal|fissure|fissures|fissural|apical|biapical",
         elsewhere="""bronchial|peribronchial|peribronchovascular|interstitial|septal|wall|paratracheal|mucosal|skin;
@@ -87,12 +98,13 @@ WORDINGS = (
     Wording(
         finding="pneumonia",
         phrases="pneumonia|pneumonias|bronchopneumonia|pneumonic|pna|pneumonitis",
-        ignore="radiation|hypersensitivity|interstitial pneumonitis",
+        ignore="radiation|hypersensitivity|interstitial pneumonitis; prior|previous pneumonia",
     ),
     Wording(
         finding="pneumothorax",
         phrases="""pneumothorax|pneumothoraces|pneumothoraxes|pneumothoraxs|ptx; pleural air|gas;
-            hydropneumothorax|hemopneumothorax|hydropneumothoraces|pneumohemothorax; air in the pleural""",
+            hydropneumothorax|hemopneumothorax|hydropneumothoraces|pneumohemothorax;
+            air|gas [is] [seen|noted|present] in|within the [left|right] pleural""",
     ),
     Wording(
         finding="support_devices",
@@ -100,19 +112,27 @@ WORDINGS = (
             pacemaker|pacer|defibrillator|icd|aicd|stent|stents|stimulator|neurostimulator|generator|device|devices;
             ett|ngt|ogt|cvc|cvl|lvad|iabp|impella|tracheostomy|dobhoff|dobbhoff|hickman|permcath; swan ganz;
             central|venous|jugular|ij|subclavian|arterial|dialysis|support|umbilical line|lines; loop recorder;
-            pacing|epicardial wire|wires|lead|leads; balloon pump; support apparatus; vp|ventriculoperitoneal shunt;
-            leads|electrode|electrodes|portacatheter; atrial|ventricular|pacemaker|ekg|ecg|monitor lead;
+            sided line|lines; line|lines is|are unchanged|stable|in_place; sheath|introducer|intubated|portacatheter;
+            pacemakers|ppm|defibrillators|stimulators|ports|cannulas|cannulae|stenting|stentgraft|endograft|tavr|tavi;
+            pacing|epicardial wire|wires|lead|leads|system; balloon pump; support apparatus; annuloplasty|mitraclip;
+            vp|ventriculoperitoneal|ventricular|tips|portosystemic shunt; gastric|lap band; leads|electrode|electrodes;
+            atrial|ventricular|pacemaker|ekg|ecg|monitor lead; replaced aortic|mitral valve;
             valve|valvular prosthesis|prostheses|replacement|replacements; ivc|cava|caval filter;
             prosthetic|mechanical|artificial|bioprosthetic [aortic|mitral|pulmonic|tricuspid|heart] valve|valves""",
         signs="tip|tips|line|lines|terminates|terminating",
         places="svc|cavoatrial|caval|carina|stomach|brachiocephalic; vena cava; right atrium|ventricle",
         needs_place=True,
-        ignore="icd 9|10|code; leads to; nasal cannula; oxygen tubing; tube|catheter|drain tract|track|site",
+        ignore="""icd 9|10|code; leads to; nasal cannula; oxygen tubing; nerve sheath;
+            kerley|kerley_b|suture|staple|pleural|fracture|septal line|lines [is|are] [unchanged|stable];
+            tube|catheter|drain|line|picc tract|track|site|removal;
+            tube|drain placement|insertion is recommended|advised|suggested;
+            consider|recommend [a] [chest] tube|drain placement|insertion""",
     ),
     Wording(
         finding="intracranial_hemorrhage",
         phrases="""ich|sah|sdh|edh|ivh|iph; hemorrhagic contusion|contusions|transformation|conversion;
-            acute|hyperdense [left|right|bilateral] subdural|extradural; acute|hyperdense epidural collection""",
+            acute|hyperdense [left|right|bilateral] subdural|extradural;
+            acute|hyperdense [crescentic] epidural|extra_axial|extraaxial [hyperdense] collection|collections""",
         signs="""hemorrhage|hemorrhages|hemorrhagic|hematoma|hematomas|hematomata|bleed|bleeds|bleeding|blood""",
         places=f"""{_BRAIN}; subdural|epidural|extradural|subarachnoid|intraparenchymal|parenchymal|intracerebral|lobe;
             intraventricular|ventricle|ventricles|thalamic|thalamus|pontine|pons|brainstem|cerebellum|sulci|sulcal;
@@ -128,7 +148,7 @@ WORDINGS = (
     ),
     Wording(
         finding="pulmonary_embolism",
-        phrases="""pe|pes; pulmonary thromboembolic disease""",
+        phrases="pe|pes|pte; pulmonary thromboembolic disease",
         signs="embolism|embolisms|embolus|emboli|thromboembolism|thromboemboli|thromboembolus",
         places="pulmonary|saddle|segmental|subsegmental|lobar",
         elsewhere=f"{_BRAIN}; septic|fat|air|cement|mca|renal|splenic|mesenteric",
@@ -148,10 +168,19 @@ WORDINGS = (
         signs="occlusion|occlusions|occluded|occlusive|cutoff|thrombus|thrombosis|thrombosed|clot; cut off",
         places="""large|major vessel|vessels|artery|arterial|branch; mca|ica|aca|pca|m1|m2|a1|p1|v4|basilar|vertebral;
             middle|anterior|posterior cerebral; internal|terminal carotid; carotid terminus|t; intracranial; willis""",
-        elsewhere="""m3|m4|a3|p3|sinus|sinuses|vein|veins|venous|jugular|subclavian|pulmonary|coronary|eca|pica|v1|v2;
-            external carotid; small vessel""",
+        elsewhere=f"{_NO_ARTERY}|m3|m4|a3|p3|subclavian|pulmonary|coronary|eca|pica|v1|v2; external carotid; small vessel",
         needs_place=True,
         ignore="non|near|nearly|sub occlusive|occlusion|occluded [thrombus|clot]; nonocclusive thrombus|clot",
+    ),
+    Wording(
+        finding="large_vessel_occlusion",
+        signs="""no|absent|absence_of|lack_of|loss_of [contrast] flow|opacification;
+            nonopacification|nonvisualization|nonvisualisation; non opacification|visualization|visualisation""",
+        places="mca|ica|m1|m2|basilar; middle cerebral; internal carotid",  # others are often missing from birth
+        is_indirect=True,
+        elsewhere=f"{_NO_ARTERY}|aneurysm|sac|a1|p1|vertebral|communicating; mca|ica|basilar aneurysm",
+        needs_place=True,
+        ignore="flow limiting|limitation|restricting|significant|related|gap",
     ),
     Wording(
         finding="cervical_spine_fracture",

@@ -18,7 +18,8 @@ _ANATOMY_AND_DISEASE = word_set(
     scoliosis spondylosis hernia infarct infarction atrophy aneurysm stenosis calcification calcifications calcified
     cancer malignancy metastases tumor tumour cyst infection congestion failure effusion effusions opacity opacities
     atelectasis cardiomegaly consolidation hemorrhage hematoma embolism embolus emboli occlusion edema pneumonia
-    pneumothorax collapse tube catheter dense density fatty fibroglandular"""
+    pneumothorax collapse tube catheter dense density fatty fibroglandular pleural hilar zone zones
+    ventricle collection parenchyma parenchymal sulci vertebra vertebrae markings interstitial"""
 )
 # Words that English shares with a language close to it are evidence for neither.
 _SHARED = word_set(
@@ -26,7 +27,9 @@ _SHARED = word_set(
     fracture fractures dislocation nodule nodules lesion lesions fibrosis granuloma stenosis calcification
     calcifications cancer tumor infection congestion consolidation effusion pleural bilateral lateral apical basal
     subdural epidural thorax in is a of an on as was severe catheter ich pe lvo sah sdh ptx tension massive minimal
-    persistent base apex type"""
+    persistent base apex type interstitial hilar zone collection parenchyma multifocal focal diffuse
+    residual recurrent extensive partial complete subtle dual situ status post hemithorax axial hyperdense hypodense
+    distal proximal anterior posterior superior inferior"""
 )
 _ENGLISH = (_RESULTS | _ANATOMY_AND_DISEASE).union(
     word_set(
@@ -37,7 +40,8 @@ _ENGLISH = (_RESULTS | _ANATOMY_AND_DISEASE).union(
         cardiopulmonary intracranial subarachnoid vessel scalp skull bleed blood he she his her it patient denies pain
         all any some out category scattered extremely heterogeneously skeletal collapse pacemaker thickening airspace
         infiltrate resolved removed hiatal bibasilar basilar saddle positive neither nor appears shows suspected
-        excluded above below larger smaller bigger big huge slight side remains visible since now still very"""
+        excluded above below larger smaller bigger big huge slight side remains visible since now still very patchy
+        hazy streaky early dependent layering loculated chamber quadrant displacement overlying"""
     )
 ) - _SHARED
 _KNOWN = _ENGLISH.union(

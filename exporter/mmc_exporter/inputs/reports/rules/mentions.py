@@ -14,6 +14,7 @@ _JOINTS = frozenset(("and", "or", ",", "/", "to"))
 _FILLERS = word_set("the pulmonary left right both bilateral small trace size silhouette first second upper lower")
 _PREPOSITIONS = word_set("at of in within with through involving along over overlying without")
 _AFTER_A_PLACE = _JOINTS | _PREPOSITIONS | word_set("; ) vertebra vertebral body space spaces")
+_INJURIES = word_set("swelling laceration lacerations stranding")  # "scalp swelling with a hematoma" is one injury
 
 Seen = dict[str, list[tuple[str, int]]]
 
@@ -114,7 +115,7 @@ def _nearest(roles: dict[int, int], words: list[str], marks: Marks, path: range)
         role, kind = roles.get(place), marks[place]
         if role in (_PLACE, _ELSEWHERE):
             return role == _PLACE or _is_listed(roles, words, range(place, path.stop, path.step)), near
-        if kind is cues.END and words[place] != "there":
+        if kind is cues.END and words[place] != "there" and not (leftward and words[place - 1] in _INJURIES):
             break
         if not near and words[place] == "normal" and words[place + 1 : place + 2] not in (["or"], ["to"]):
             break

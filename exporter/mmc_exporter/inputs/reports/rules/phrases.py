@@ -22,6 +22,7 @@ _QUESTION_ENDS = re.compile(r"\?(?<=\w\?)")
 _ITEM_NUMBER = re.compile(r"\)(?:(?<=[ (]\d\))|(?<=[ (]\d\d\)))")
 _RANGE = re.compile(r"-(?<=\d-) ?(?=\d)")
 _DASH = re.compile(r"-(?:-|(?<= -)|(?= ))")
+_FRACTURE_SIGN = re.compile(r"#(?:(?= ?(?:of|through|c[1-7])\b)|(?<=\bc[1-7] #))")
 _SPACES = str.maketrans(dict.fromkeys('-_*#"[]{}<>+^\\`\t\0', " ") | {"'": " ", "!": "\n", "=": ":", "|": ";"})
 
 
@@ -30,6 +31,8 @@ def sentences(text: str) -> list[str]:
     text = _FULL_STOP.sub("\n", _ABBREVIATION.sub(" ", american(text)))
     if "?" in text:
         text = _QUESTION_ENDS.sub("?\n", _QUESTION_AND_ANSWER.sub(":", text))
+    if "#" in text:
+        text = _FRACTURE_SIGN.sub(" fracture ", text)
     if ")" in text:
         text = _ITEM_NUMBER.sub("\n", text.replace("(-)", " negative ").replace("(s)", "s"))
     if "-" in text:

@@ -35,6 +35,8 @@ _ANYWHERE = word_set(
 _NOT_BEFORE_A_HEADING = frozenset(("the", "of", "with", "in", "for", "by", "social"))
 _MODALITIES = word_set("ct cta ctpa xr cr dx mr mri mra mg")
 _NOT_IN_A_TITLE = word_set(": , is are no shows showed demonstrates demonstrated reveals confirms positive")
+# Each sentence of such a field gets its name, or "Scalp: Swelling. Small hematoma." would be a bleed in the brain.
+_SOFT_TISSUES = word_set("scalp tissue tissues extracranial")
 _OPEN_WITHOUT_COLON = ("findings", "impression", "conclusion", "addendum")
 _FIRST_WORDS = frozenset(
     (*_OPEN_WITHOUT_COLON, "indication", "clinical", "history", "original", "end", "electronically")
@@ -98,17 +100,22 @@ def _unheaded_findings(sentences: list[list[str]], *, is_history: bool, has_resu
 
 def _sections(sentences: list[str]) -> list[_Section]:
     sections = [_Section(None)]
+    tissue: list[str] = []
     for sentence in sentences:
         words = sentence.split()
         if not words:
             continue
         start = 0
-        if words[0] in _FIRST_WORDS or ":" in sentence:
+        if words[0] in _FIRST_WORDS or words[0] == PARAGRAPH or ":" in sentence:
+            name = words[: words.index(":")] if ":" in words[1:6] else []
+            tissue = [] if _SOFT_TISSUES.isdisjoint(name) else [*name, ":"]
             for first, end, kind in _headings(words):
                 if first > start:
                     sections[-1].sentences.append(words[start:first])
                 sections.append(_Section(kind))
                 start = first if kind == _ORGAN else end
+        elif tissue:
+            words = tissue + words
         if start < len(words):
             sections[-1].sentences.append(words[start:] if start else words)
     return sections
