@@ -36,21 +36,24 @@ def certainty(words: list[str], marks: Marks, start: int, end: int) -> int:
     after = _after(words, marks, start, end)
     if after is not None and ":" in words[end : end + 4] and ":" in words[max(0, start - 4) : start]:
         return after  # in "effusion: no pneumothorax: yes", what comes before is another field's answer
-    before = _before(words, marks, start, end)
-    return min(PRESENT if before is None else before, PRESENT if after is None else after)
+    before = _before(words, marks, start)
+    return before if after is None else min(before, after)
 
 
 def is_alternative(words: list[str], start: int, end: int) -> bool:
     """Whether the mention is one side of a plain "or", as in "skin fold or pneumothorax"."""
+    if "or" not in words[max(0, start - 1) : end + 1]:
+        return False
     sides = (words[max(0, start - 2) : start][::-1], words[end : end + 2])
     return any(side[:1] == ["or"] and _NO_ALTERNATIVE.isdisjoint(side) for side in sides)
 
 
-def _before(words: list[str], marks: Marks, start: int, end: int) -> int | None:
+def _before(words: list[str], marks: Marks, start: int) -> int:
     """What the cues to the left say. A denial outweighs a hedge, as in "no opacity suspicious for pneumonia"."""
-    found = None
-    in_list, passed = False, set[str]()
-    for place in range(start - 1, max(-1, start - _REACH), -1):
+    found = PRESENT
+    in_list = False
+    passed: set[str] = set()
+    for place in range(start)[:-_REACH:-1]:
         kind = marks[place]
         if kind is None:
             continue
@@ -64,7 +67,7 @@ def _before(words: list[str], marks: Marks, start: int, end: int) -> int | None:
             in_list = True
         elif kind is cues.ASKED and VERB not in passed:
             found = ASKED
-        elif (kind is cues.MAYBE or kind is VERSUS) and found is None:
+        elif (kind is cues.MAYBE or kind is VERSUS) and found == PRESENT:
             found = UNCERTAIN
         elif not passed and start - place < 6:
             if kind is cues.OLD:
@@ -78,9 +81,7 @@ def _before(words: list[str], marks: Marks, start: int, end: int) -> int | None:
 def _starts_statement(words: list[str], marks: Marks, first: int, mention: int) -> bool:
     """Whether the words after a comma or "and" are a new statement, and not the next item of a list."""
     describes, in_item = False, True
-    is_pair = marks[max(0, mention - _REACH) : mention].count(COMMA) < 2
-    for place in range(first, min(len(words), first + _REACH)):
-        kind = marks[place]
+    for place, kind in enumerate(marks[first : first + _REACH], first):
         if kind is OR:
             return False
         if kind is END or kind is cues.NO:
@@ -91,7 +92,10 @@ def _starts_statement(words: list[str], marks: Marks, first: int, mention: int) 
             word = words[place]
             if word in _AFFIRMS or kind in (cues.MAYBE, cues.UNSURE) or (kind is VERB and place < mention):
                 return True
-            describes = describes or word in _DESCRIBES or (is_pair and word in _OFTEN_DENIED)
+            if word in _DESCRIBES:
+                describes = True
+            elif word in _OFTEN_DENIED and not describes:
+                describes = marks[max(0, mention - _REACH) : mention].count(COMMA) < 2
     return describes
 
 
@@ -99,8 +103,7 @@ def _after(words: list[str], marks: Marks, start: int, end: int) -> int | None:
     """What the cues to the right say, as in "has resolved", "cannot be excluded" or ": none"."""
     joint: str | None = None
     joint_at, has_verb = 0, False
-    for place in range(end, min(len(words), end + _REACH)):
-        kind = marks[place]
+    for place, kind in enumerate(marks[end : end + _REACH], end):
         if kind is None or kind in _PASSED:
             continue
         if kind in _BACKWARD:

@@ -51,8 +51,8 @@ _PATTERNS = {
         may|might|could|possibly [also] [be] due|related|secondary to;
         may or may not; either a|an; can represent|reflect; can be seen in|with; possibility|suggestion of;
         suspicious|concerning|worrisome|concern|suspicion|equivocal|indeterminate for|of; indistinguishable from;
-        inadequate for [the]; nondiagnostic|differential|ddx|considerations|consider|whether|alternatively; non diagnostic;
-        more likely than; favored|favoured over;
+        nondiagnostic|non_diagnostic|differential|ddx|considerations|consider|whether|alternatively;
+        inadequate for [the]; more likely than; favored|favoured over;
         cannot|can_not|unable_to|difficult_to|not|impossible_to|not_possible_to {_WHOLLY} exclude|rule_out;
         correlate|correlation [clinically] for; uncertain|unclear|not_clear if""",
     ASKED: """
@@ -77,7 +77,8 @@ _PATTERNS = {
     QUOTED: "should [have] read|say|state|said|stated; was reported|described in error",
     GONE_IF_LAST: "withdrawn|pulled",
     NO_OR_GONE: "no [evidence]; none|resolved|removed|absent|negative|cleared|discontinued|unlikely; ruled out",
-    MAYBE_OR_UNSURE: "possible|questionable|questioned|suspected|equivocal|indeterminate|doubtful|uncertain|?; less likely",
+    MAYBE_OR_UNSURE: """possible|questionable|questioned|suspected|equivocal|indeterminate|doubtful|uncertain|?;
+        less likely""",
     VERSUS: "versus|vs",
     END: f"""
         but|however|although|though|except|whereas|while|yet|otherwise|despite|besides|because|where;

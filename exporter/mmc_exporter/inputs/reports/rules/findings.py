@@ -28,7 +28,7 @@ _LIMBS = "arm|arms|leg|legs|extremity|extremities|ankle|knee|hip|shoulder|elbow|
 _SOFT_TISSUE = "soft tissue|tissues; subcutaneous; chest|abdominal|body wall"
 _BRAIN = "brain|cerebral|intracranial|cerebellar|vasogenic|cytotoxic"
 _HEART_SIZE = "heart|heart_size|cardiac_size|cardiac_silhouette|heart_silhouette|cardiac_shadow|cardiothoracic_ratio"
-_NO_ARTERY = "sinus|sinuses|vein|veins|venous|jugular"
+_VEINS = "sinus|sinuses|vein|veins|venous|jugular"
 
 WORDINGS = (
     Wording(
@@ -168,7 +168,8 @@ WORDINGS = (
         signs="occlusion|occlusions|occluded|occlusive|cutoff|thrombus|thrombosis|thrombosed|clot; cut off",
         places="""large|major vessel|vessels|artery|arterial|branch; mca|ica|aca|pca|m1|m2|a1|p1|v4|basilar|vertebral;
             middle|anterior|posterior cerebral; internal|terminal carotid; carotid terminus|t; intracranial; willis""",
-        elsewhere=f"{_NO_ARTERY}|m3|m4|a3|p3|subclavian|pulmonary|coronary|eca|pica|v1|v2; external carotid; small vessel",
+        elsewhere=f"""{_VEINS}|m3|m4|a3|p3|subclavian|pulmonary|coronary|eca|pica|v1|v2; external carotid;
+            small vessel""",
         needs_place=True,
         ignore="non|near|nearly|sub occlusive|occlusion|occluded [thrombus|clot]; nonocclusive thrombus|clot",
     ),
@@ -178,7 +179,7 @@ WORDINGS = (
             nonopacification|nonvisualization|nonvisualisation; non opacification|visualization|visualisation""",
         places="mca|ica|m1|m2|basilar; middle cerebral; internal carotid",  # others are often missing from birth
         is_indirect=True,
-        elsewhere=f"{_NO_ARTERY}|aneurysm|sac|a1|p1|vertebral|communicating; mca|ica|basilar aneurysm",
+        elsewhere=f"{_VEINS}|aneurysm|sac|a1|p1|vertebral|communicating; mca|ica|basilar aneurysm",
         needs_place=True,
         ignore="flow limiting|limitation|restricting|significant|related|gap",
     ),

@@ -15,7 +15,7 @@ from mmc_exporter.inputs.reports.rules.density import density_places, read_densi
 from mmc_exporter.inputs.reports.rules.findings import WORDINGS, Wording
 from mmc_exporter.inputs.reports.rules.language import gives_result, is_english
 from mmc_exporter.inputs.reports.rules.lines import unwrap
-from mmc_exporter.inputs.reports.rules.mentions import Mentions, Seen
+from mmc_exporter.inputs.reports.rules.mentions import Mentions
 from mmc_exporter.inputs.reports.rules.phrases import sentences, words_of
 from mmc_exporter.inputs.reports.rules.plain_text import plain_text
 from mmc_exporter.inputs.reports.rules.sections import statements
@@ -52,8 +52,7 @@ class RulesLabeller:
         self.fingerprint = hashlib.sha256(_source() + repr(settings).encode()).hexdigest()
 
     def label(self, texts: Sequence[str]) -> list[Mapping[str, float] | None]:
-        seen: Seen = {}
-        return [self._label(text, seen) for text in texts]
+        return [self._label(text) for text in texts]
 
     def _add_finding(self, finding: str, known: str | None, own: FindingConfig) -> None:
         wordings = [wording for wording in WORDINGS if wording.finding == known]
@@ -65,19 +64,19 @@ class RulesLabeller:
         for wording in wordings or [Wording(finding=finding)]:
             self._mentions.add(finding, wording, phrases, ignore)
 
-    def _label(self, report: str, seen: Seen) -> dict[str, float]:
+    def _label(self, report: str) -> dict[str, float]:
         text = unwrap(plain_text(report)).lower()
         for phrase in self._dotted:  # the full stop in "St. Jude valve" ends no sentence
             text = text.replace(phrase, " ".join(words_of(phrase)))
         parts = statements(sentences(text))
         counted = list(chain(*parts))
-        words = set(chain.from_iterable(counted))
+        words: set[str] = set().union(*counted)
         if not is_english(words, self._site_words):
             return {}
 
-        certainties = self._mentions.read(parts[0], seen)
+        certainties = self._mentions.read(parts[0])
         for addendum in parts[1:]:
-            certainties |= {name: c for name, c in self._mentions.read(addendum, seen).items() if c >= ABSENT}
+            certainties |= {name: c for name, c in self._mentions.read(addendum).items() if c >= ABSENT}
         values = {name: v for part in parts for name, read in self._readers.items() if (v := read(part)) is not None}
         if not values and max(certainties.values(), default=ASKED) <= SILENT and not gives_result(counted, words):
             return {}

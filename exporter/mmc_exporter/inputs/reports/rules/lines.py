@@ -33,7 +33,10 @@ def unwrap(text: str) -> str:
     for heading in _CAPITAL_HEADINGS:
         if heading in text:
             text = re.sub(heading + r" *(?!of )(?=[A-Z]?[a-z])", heading + ": ", text)
-    lines = [" ".join(line.split()) for line in text.splitlines()]
+    text = text.replace("\t", " ")
+    while "  " in text:
+        text = text.replace("  ", " ")
+    lines = [line.strip() for line in text.splitlines()]
     width = max(map(len, lines), default=0)
     # Prose has full stops, and so its lines may be wrapped. A list without any has one statement a line.
     full = min(0.8 * width, 55) if "." in text and width > 24 else 60
@@ -46,7 +49,7 @@ def unwrap(text: str) -> str:
         bullet = _BULLET.match(line)
         if bullet and previous and (in_list or previous.lower().endswith(_LEADS_A_LIST)):
             joint, line, in_list = " or ", line[bullet.end() :].rstrip("."), True
-        elif previous and _runs_on(previous, line, full, apart=blank or bool(bullet)):
+        elif previous and _runs_on(previous, line, full, apart=blank or bullet is not None):
             joint = " "
         else:
             joint, in_list = f"\n{PARAGRAPH}\n" if blank else "\n", False
@@ -65,26 +68,26 @@ def _is_heading(line: str) -> bool:
 
 def _runs_on(line: str, following: str, full: float, *, apart: bool) -> bool:
     """Whether a statement continues on the following line. A line is full if its next word would pass `full`."""
-    if line[-1] in ".!":
+    end = line[-1]
+    if end in ".!":
         return line[-4:].lower() == " vs."
-    last, first = line.rpartition(" ")[2].lower(), following.partition(" ")[0]
-    if line[-1] == ":":
+    start, _, last = line.lower().rpartition(" ")
+    first = following.partition(" ")[0]
+    if end == ":":
         return not (_FIELD.match(following) or _is_heading(following))
-    if last in _CONJUNCTIONS or line[-1] in ",/":
+    if last in _CONJUNCTIONS or end in ",/":
         return True
     is_full = len(line) + len(first) + 2 > full
-    if apart or (line[-4:].lower() == ": no" and (not is_full or _FIELD.match(following))):
+    if apart or (last == "no" and start.endswith(":") and (not is_full or _FIELD.match(following))):
         return False
     if ":" in following and last not in _NEVER_LAST and last not in _ADJECTIVES and _FIELD.match(following):
         return False
-    if line[-1] in "?-":
+    if end in "?-":
         return True
-    if first[1:].islower() and first[0].isupper() and not line.istitle():
+    if first[0].isupper() and first[1:].islower() and not line.istitle():
         return last in _NEVER_LAST and first not in ("There", "The", "No")
     first = first.lower().rstrip(".,")
-    if last in _NEVER_LAST or last in _ADJECTIVES or first in _NEVER_FIRST:
-        return True
-    if line.lower().split()[-2:-1] == ["previously"]:
+    if last in _NEVER_LAST or last in _ADJECTIVES or first in _NEVER_FIRST or start.endswith("previously"):
         return True
     if first in _USUALLY_FIRST and not last.endswith(("ly", "ing")) and last not in ("a", "new", "left", "right"):
         return False

@@ -1,7 +1,7 @@
 """Where a sentence mentions a finding: by a phrase, or by a sign at the right place."""
 
-from collections import defaultdict
 from collections.abc import Iterable
+from itertools import filterfalse
 
 from mmc_exporter.inputs.reports.rules import cues
 from mmc_exporter.inputs.reports.rules.certainty import IMPLIED, PRESENT, UNCERTAIN, Marks, certainty, is_alternative
@@ -16,89 +16,98 @@ _PREPOSITIONS = word_set("at of in within with through involving along over over
 _AFTER_A_PLACE = _JOINTS | _PREPOSITIONS | word_set("; ) vertebra vertebral body space spaces")
 _INJURIES = word_set("swelling laceration lacerations stranding")  # "scalp swelling with a hematoma" is one injury
 
-Seen = dict[str, list[tuple[str, int]]]
+_REMEMBERED = 50_000  # sentences
+
+
+class _Search:
+    """One wording of one of the model's findings, with its places ready to be found."""
+
+    def __init__(self, finding: str, wording: Wording) -> None:
+        self.finding, self.wording = finding, wording
+        self.places = Phrases[int]()
+        self.wrong_place_words = frozenset(max(words, key=len) for words in spell_out(wording.elsewhere))
+        roles = {_ELSEWHERE: wording.elsewhere, _PLACE: wording.places, _SIGN: wording.signs, _HINT: wording.hints}
+        for role, patterns in roles.items():
+            for words in spell_out(patterns):
+                self.places.meanings(words).append(role)
 
 
 class Mentions:
     """Finds the mentions of a model's findings. Each finding is read as if the others were not there."""
 
     def __init__(self) -> None:
-        self._names = Phrases[tuple[int, int]]()  # a role and the number of a wording
-        self._wordings: list[tuple[str, Wording, Phrases[int]]] = []
+        self._names = Phrases[tuple[int, _Search]]()
         self._key_words: set[str] = set()
+        # Reports repeat their template's sentences, so each is read once. A hash stands for it, and no text is kept.
+        self._said: dict[int, list[tuple[str, int]]] = {}
 
     def add(self, finding: str, wording: Wording, phrases: Iterable[list[str]], ignore: Iterable[list[str]]) -> None:
         """Look for a built-in wording, with a site's own phrases, and report it under the model's name `finding`."""
-        number, places = len(self._wordings), Phrases[int]()
-        self._wordings.append((finding, wording, places))
+        search = _Search(finding, wording)
         for role, found in (
             (_PHRASE, [*spell_out(wording.phrases), *phrases]),
             (_SIGN, list(spell_out(wording.signs))),
             (_IGNORE, [*spell_out(wording.ignore), *ignore]),
         ):
             for words in found:
-                self._names.meanings(words).append((role, number))
-                if role != _IGNORE:
+                self._names.meanings(words).append((role, search))
+                if role != _IGNORE and self._key_words.isdisjoint(words):
                     self._key_words.add(max(words, key=len))
-        roles = {_ELSEWHERE: wording.elsewhere, _PLACE: wording.places, _SIGN: wording.signs, _HINT: wording.hints}
-        for role, patterns in roles.items():
-            for words in spell_out(patterns):
-                places.meanings(words).append(role)
 
-    def read(self, sentences: list[list[str]], seen: Seen) -> dict[str, int]:
-        """For each finding that the sentences mention, the highest certainty of its mentions.
-
-        Reports repeat their template's sentences, so what each one says is kept in `seen`.
-        """
+    def read(self, sentences: list[list[str]]) -> dict[str, int]:
+        """For each finding that the sentences mention, the highest certainty of its mentions."""
+        if len(self._said) > _REMEMBERED:
+            self._said.clear()
         highest: dict[str, int] = {}
-        for words in sentences:
-            if not self._key_words.isdisjoint(words):
-                key = " ".join(words)
-                if key not in seen:
-                    seen[key] = self._read_sentence(words)
-                for finding, found in seen[key]:
-                    if found > highest.get(finding, -1):
-                        highest[finding] = found
+        for words in filterfalse(self._key_words.isdisjoint, sentences):
+            key = hash(tuple(words))
+            if (said := self._said.get(key)) is None:
+                said = self._said[key] = self._read_sentence(words)
+            for finding, found in said:
+                if finding not in highest or found > highest[finding]:
+                    highest[finding] = found
         return highest
 
     def _read_sentence(self, words: list[str]) -> list[tuple[str, int]]:
-        named = self._named(words)
+        named, ignored = [], set()
+        for start, end, meanings in self._names.find(words):
+            for role, search in meanings:
+                if role == _IGNORE:
+                    ignored |= {(search, place) for place in range(start, end)}
+                else:
+                    named.append((role, search, start, end))
         marks = cues.mark(words) if named else []
         mentions = []
-        for role, number, start, end in named:
-            finding, wording, places = self._wordings[number]
-            if role == _PHRASE or _is_in_place(places, wording.needs_place, words, marks, start, end):
+        for role, search, start, end in named:
+            if ignored and (search, end - 1) in ignored:
+                continue
+            if role == _PHRASE or _is_in_place(search, words, marks, start, end):
                 found = certainty(words, marks, start, end)
-                if found == PRESENT and not wording.is_appearance and is_alternative(words, start, end):
+                if found == PRESENT and not search.wording.is_appearance and is_alternative(words, start, end):
                     found = UNCERTAIN
-                mentions.append((finding, IMPLIED if wording.is_indirect and found == PRESENT else found))
+                elif found == PRESENT and search.wording.is_indirect:
+                    found = IMPLIED
+                mentions.append((search.finding, found))
         return mentions
 
-    def _named(self, words: list[str]) -> list[tuple[int, int, int, int]]:
-        """The role, wording, start and end of each phrase and sign that touches no phrase to ignore."""
-        named = [(*meaning, start, end) for start, end, meanings in self._names.find(words) for meaning in meanings]
-        ignored = defaultdict[int, set[int]](set)
-        for role, number, start, end in named:
-            if role == _IGNORE:
-                ignored[number].update(range(start, end))
-        return [name for name in named if name[3] - 1 not in ignored[name[1]]] if ignored else named
 
-
-def _is_in_place(places: Phrases[int], needs_place: bool, words: list[str], marks: Marks, start: int, end: int) -> bool:
+def _is_in_place(search: _Search, words: list[str], marks: Marks, start: int, end: int) -> bool:
     """Whether the sign in `words[start:end]` is at one of its finding's places.
 
     In order, a sign belongs to the place just before it ("rib fracture"), just after it ("fracture of C2"), further
     before it ("the heart is enlarged"), or further after it ("fracture and subluxation of C5").
     """
-    first = max(0, start - _REACH)
+    first, needs_place = max(0, start - _REACH), search.wording.needs_place
+    around = words[first : end + _REACH]
+    if not needs_place and search.wrong_place_words.isdisjoint(around):
+        return True
     roles: dict[int, int] = {}
     latest = taken = 0
-    for begins, ends, meanings in places.find(words[first : end + _REACH]):
+    for begins, ends, meanings in search.places.find(around):
         if begins >= taken or begins == latest:
-            roles.update(dict.fromkeys(range(first + begins, first + ends), meanings[0]))
+            for place in range(first + begins, first + ends):
+                roles[place] = meanings[0]
             latest, taken = begins, ends
-    if len(roles) <= end - start:
-        return not needs_place
     left, left_is_near = _nearest(roles, words, marks, range(start - 1, first - 1, -1))
     if left_is_near:
         return bool(left)

@@ -79,9 +79,10 @@ class Phrases(Generic[T]):
         for start, word in enumerate(words):
             if word in first_words:
                 node, end = first_words[word], start + 1
-                while node:
+                while True:
                     if "" in node:
                         found.append((start, end, node[""]))
-                    node = node.get(words[end]) if end < length else None
-                    end += 1
+                    if end == length or words[end] not in node:
+                        break
+                    node, end = node[words[end]], end + 1
         return found

@@ -39,7 +39,7 @@ _NOT_IN_A_TITLE = word_set(": , is are no shows showed demonstrates demonstrated
 _SOFT_TISSUES = word_set("scalp tissue tissues extracranial")
 _OPEN_WITHOUT_COLON = ("findings", "impression", "conclusion", "addendum")
 _FIRST_WORDS = frozenset(
-    (*_OPEN_WITHOUT_COLON, "indication", "clinical", "history", "original", "end", "electronically")
+    (*_OPEN_WITHOUT_COLON, "indication", "clinical", "history", "original", "end", "electronically", PARAGRAPH)
 )
 
 
@@ -99,25 +99,25 @@ def _unheaded_findings(sentences: list[list[str]], *, is_history: bool, has_resu
 
 
 def _sections(sentences: list[str]) -> list[_Section]:
-    sections = [_Section(None)]
+    sections = [section := _Section(None)]
     tissue: list[str] = []
     for sentence in sentences:
         words = sentence.split()
         if not words:
             continue
+        if words[0] not in _FIRST_WORDS and ":" not in sentence:
+            section.sentences.append(tissue + words if tissue else words)
+            continue
+        name = words[: words.index(":")] if ":" in words[1:6] else []
+        tissue = [] if _SOFT_TISSUES.isdisjoint(name) else [*name, ":"]
         start = 0
-        if words[0] in _FIRST_WORDS or words[0] == PARAGRAPH or ":" in sentence:
-            name = words[: words.index(":")] if ":" in words[1:6] else []
-            tissue = [] if _SOFT_TISSUES.isdisjoint(name) else [*name, ":"]
-            for first, end, kind in _headings(words):
-                if first > start:
-                    sections[-1].sentences.append(words[start:first])
-                sections.append(_Section(kind))
-                start = first if kind == _ORGAN else end
-        elif tissue:
-            words = tissue + words
+        for first, end, kind in _headings(words):
+            if first > start:
+                section.sentences.append(words[start:first])
+            sections.append(section := _Section(kind))
+            start = first if kind == _ORGAN else end
         if start < len(words):
-            sections[-1].sentences.append(words[start:] if start else words)
+            section.sentences.append(words[start:])
     return sections
 
 
