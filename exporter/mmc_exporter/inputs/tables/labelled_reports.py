@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
+from functools import cache, partial
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -40,11 +41,12 @@ def reports_in_file(path: Path, model: ModelConfig) -> Iterator[LabelledReports]
 
     def rows() -> Iterator[Row]:
         assert texts is not None
+        parsers = [cache(partial(output.parse_label, decimal=marks.get(output.label_column))) for output in outputs]
         for number, *cells in table:
             labels = {}
-            for output, cell in zip(outputs, cells, strict=True):
+            for output, parse, cell in zip(outputs, parsers, cells, strict=True):
                 try:
-                    if (label := output.parse_label(cell, marks.get(output.label_column))) is not None:
+                    if (label := parse(cell)) is not None:
                         labels[output.finding] = label
                 except ValueError:
                     problems[f"unreadable_{output.label_column}"] += 1
