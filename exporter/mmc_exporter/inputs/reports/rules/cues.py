@@ -1,6 +1,6 @@
 """The words that deny a finding, hedge it, or end the reach of those that do."""
 
-from mmc_exporter.inputs.reports.rules.phrases import Phrases, spell_out, word_set
+from mmc_exporter.inputs.reports.rules.phrases import Phrases, word_set
 
 # Cues that act on what follows them.
 NO = "no"
@@ -110,11 +110,8 @@ _PATTERNS = {
         of|for his|her; from; caused by; due|secondary|related to""",
 }
 
-_CUES = Phrases[str]()
-for _kind, _patterns in _PATTERNS.items():
-    for _words in spell_out(_patterns):
-        _CUES.meanings(_words).append(_kind)
-_CUES.meanings([";"]).append(END)
+_CUES = Phrases(_PATTERNS)
+_CUES.add([";"], END)
 
 _STARTS_NO_FINDING = word_set(
     """, ; : ( ) and or but with in on at by from since as to for of after following when compared given however today

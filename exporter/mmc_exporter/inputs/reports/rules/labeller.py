@@ -33,7 +33,7 @@ class RulesLabeller:
         self._present_or_absent: list[str] = []
         self._readers: dict[str, Reader] = {}
         self._site_words: set[str] = set()
-        self._dotted: list[str] = []
+        self._dotted: list[str] = []  # the site's phrases that hold a full stop
         self._label_of = {ASKED: 0.0, SILENT: 0.0, ABSENT: 0.0, IMPLIED: 1.0, PRESENT: 1.0}
         self._uncertain = config.uncertain_label
         described = []

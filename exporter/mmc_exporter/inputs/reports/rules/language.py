@@ -58,14 +58,12 @@ _OTHER_LANGUAGES = word_set(
     pneumotorace assenza nessun limiti geen het een van en zonder niet beeld normaal ingen inga ikke och ei bez brak nie
     yok tidak nu"""
 )
-_PLACEHOLDERS = Phrases[None]()
-for _words in spell_out(
-    """pending|awaiting|awaited|cancelled|canceled|unreported|unavailable|scanned|nondiagnostic|outside|imported;
+_NO_RESULT = """
+    pending|awaiting|awaited|cancelled|canceled|unreported|unavailable|scanned|nondiagnostic|outside|imported;
     to follow; will follow; in progress; non diagnostic; see|refer; as above; no [formal|official|final] report|read;
     no [formal|official] interpretation|dictation; not [yet] [be|been] available|reported|dictated|performed|read;
     not [yet] [be|been] interpreted|completed|finalized; to|will be dictated|reported; for reference|storage"""
-):
-    _PLACEHOLDERS.meanings(_words)
+_PLACEHOLDERS = Phrases({"placeholder": _NO_RESULT})
 
 
 def is_english(words: Set[str], site_words: Set[str]) -> bool:

@@ -8,7 +8,7 @@ from mmc_exporter.inputs.reports.rules.certainty import IMPLIED, PRESENT, UNCERT
 from mmc_exporter.inputs.reports.rules.findings import Wording
 from mmc_exporter.inputs.reports.rules.phrases import Phrases, spell_out, word_set
 
-_PHRASE, _SIGN, _IGNORE, _PLACE, _ELSEWHERE, _HINT = range(6)
+_PHRASE, _SIGN, _IGNORE, _PLACE, _ELSEWHERE, _HINT = range(6)  # the roles of words, as in `Wording`
 _REACH = 16  # the most words between a sign and its place
 _JOINTS = frozenset(("and", "or", ",", "/", "to"))
 _FILLERS = word_set("the pulmonary left right both bilateral small trace size silhouette first second upper lower")
@@ -24,20 +24,18 @@ class _Search:
 
     def __init__(self, finding: str, wording: Wording) -> None:
         self.finding, self.wording = finding, wording
-        self.places = Phrases[int]()
+        self.places = Phrases(
+            {_ELSEWHERE: wording.elsewhere, _PLACE: wording.places, _SIGN: wording.signs, _HINT: wording.hints}
+        )
         self.wrong_place_words = frozenset(max(words, key=len) for words in spell_out(wording.elsewhere))
-        roles = {_ELSEWHERE: wording.elsewhere, _PLACE: wording.places, _SIGN: wording.signs, _HINT: wording.hints}
-        for role, patterns in roles.items():
-            for words in spell_out(patterns):
-                self.places.meanings(words).append(role)
 
 
 class Mentions:
     """Finds the mentions of a model's findings. Each finding is read as if the others were not there."""
 
     def __init__(self) -> None:
-        self._names = Phrases[tuple[int, _Search]]()
-        self._key_words: set[str] = set()
+        self._names = Phrases[tuple[int, _Search]]({})
+        self._key_words: set[str] = set()  # a word of each phrase and sign, so that most sentences can be skipped
         # Reports repeat their template's sentences, so each is read once. A hash stands for it, and no text is kept.
         self._said: dict[int, list[tuple[str, int]]] = {}
 
@@ -46,11 +44,11 @@ class Mentions:
         search = _Search(finding, wording)
         for role, found in (
             (_PHRASE, [*spell_out(wording.phrases), *phrases]),
-            (_SIGN, list(spell_out(wording.signs))),
+            (_SIGN, [*spell_out(wording.signs)]),
             (_IGNORE, [*spell_out(wording.ignore), *ignore]),
         ):
             for words in found:
-                self._names.meanings(words).append((role, search))
+                self._names.add(words, (role, search))
                 if role != _IGNORE and self._key_words.isdisjoint(words):
                     self._key_words.add(max(words, key=len))
 

@@ -4,7 +4,7 @@ Reports and phrases go through the same `sentences`, so case, spacing, hyphens a
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any, Generic, TypeVar
 
@@ -63,22 +63,25 @@ def spell_out(patterns: str) -> Iterator[list[str]]:
 class Phrases(Generic[T]):
     """Phrases, each with a meaning. They are held as a tree of words, so a search takes linear time."""
 
-    def __init__(self) -> None:
-        self.first_words: dict[str, Any] = {}
+    def __init__(self, patterns: Mapping[T, str]) -> None:
+        """Start with each meaning's phrases, in the notation of `spell_out`."""
+        self._tree: dict[str, Any] = {}
+        for meaning, phrases in patterns.items():
+            for words in spell_out(phrases):
+                self.add(words, meaning)
 
-    def meanings(self, words: list[str]) -> list[T]:
-        """The list of this phrase's meanings, to add to."""
-        node = self.first_words
+    def add(self, words: list[str], meaning: T) -> None:
+        node = self._tree
         for word in words:
             node = node.setdefault(word, {})
-        return node.setdefault("", [])
+        node.setdefault("", []).append(meaning)
 
     def find(self, words: list[str]) -> list[tuple[int, int, list[T]]]:
         """The start, end and meanings of every phrase in the words: from left to right, and the shortest first."""
-        found, first_words, length = [], self.first_words, len(words)
+        found, tree, length = [], self._tree, len(words)
         for start, word in enumerate(words):
-            if word in first_words:
-                node, end = first_words[word], start + 1
+            if word in tree:
+                node, end = tree[word], start + 1
                 while True:
                     if "" in node:
                         found.append((start, end, node[""]))

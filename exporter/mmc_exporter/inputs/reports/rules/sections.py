@@ -1,11 +1,11 @@
 """Which sentences of a report say what the radiologist saw, and which belong to an addendum."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import pairwise
 
 from mmc_exporter.inputs.reports.rules.phrases import spell_out, word_set
 
-PARAGRAPH = "\x01"
+PARAGRAPH = "\x01"  # stands for a blank line, as a sentence of one word
 _FINDINGS, _IMPRESSION, _ORGAN, _HISTORY, _DETAILS, _ADDENDUM, _ORIGINAL, _SIGNATURE = range(8)
 _NAMES = {
     _FINDINGS: "findings|finding|observations; findings and|/ impression|conclusion",
@@ -42,11 +42,14 @@ _FIRST_WORDS = frozenset(
     (*_OPEN_WITHOUT_COLON, "indication", "clinical", "history", "original", "end", "electronically", PARAGRAPH)
 )
 
+_Heading = tuple[int, int, int]  # its start and end in a sentence, and its kind
 
-@dataclass
+
+@dataclass(slots=True)
 class _Section:
-    kind: int | None
-    sentences: list[list[str]] = field(default_factory=list)
+    kind: int | None  # None before the first heading
+    sentences: list[list[str]]
+    precedes_findings: bool = False
 
 
 def statements(sentences: list[str]) -> list[list[list[str]]]:
@@ -54,22 +57,18 @@ def statements(sentences: list[str]) -> list[list[list[str]]]:
     sections = _sections(sentences)
     if (opening := sections[0].sentences) and len(opening) + len(sections) > 2 and _is_title(opening[0]):
         del opening[0]
-    kinds = [section.kind for section in sections]
-    has_result = _FINDINGS in kinds or _IMPRESSION in kinds
-    before_findings, is_ahead = set(), False
-    for number, kind in reversed(list(enumerate(kinds))):
-        is_ahead = kind == _FINDINGS or (is_ahead and kind != _ADDENDUM)
-        if is_ahead:
-            before_findings.add(number)
+    has_result = any(section.kind in (_FINDINGS, _IMPRESSION) for section in sections)
+    for later, section in pairwise(reversed(sections)):
+        section.precedes_findings = later.kind == _FINDINGS or (later.precedes_findings and later.kind != _ADDENDUM)
     parts: list[list[list[str]]] = [[]]
     part = parts[0]
-    for number, section in enumerate(sections):
+    for section in sections:
         own = section.sentences
         if section.kind == _ADDENDUM:
             parts.append(part := [])
         elif section.kind == _ORIGINAL or (part and not parts[0] and section.kind != _ORGAN):
             part = parts[0]  # an addendum at the top ends where the report begins
-        if section.kind in (None, _HISTORY, _DETAILS) and number in before_findings:
+        if section.kind in (None, _HISTORY, _DETAILS) and section.precedes_findings:
             # Some templates state the breast density above the findings.
             own = [words for words in own if section.kind != _HISTORY and words[:2] == ["the", "breasts"]]
         elif section.kind == _SIGNATURE and part:
@@ -99,7 +98,7 @@ def _unheaded_findings(sentences: list[list[str]], *, is_history: bool, has_resu
 
 
 def _sections(sentences: list[str]) -> list[_Section]:
-    sections = [section := _Section(None)]
+    sections = [section := _Section(None, [])]
     tissue: list[str] = []
     for sentence in sentences:
         words = sentence.split()
@@ -114,33 +113,29 @@ def _sections(sentences: list[str]) -> list[_Section]:
         for first, end, kind in _headings(words):
             if first > start:
                 section.sentences.append(words[start:first])
-            sections.append(section := _Section(kind))
+            sections.append(section := _Section(kind, []))
             start = first if kind == _ORGAN else end
         if start < len(words):
             section.sentences.append(words[start:])
     return sections
 
 
-def _headings(words: list[str]) -> Iterator[tuple[int, int, int]]:
-    """The start, end and kind of each heading in a sentence."""
+def _headings(words: list[str]) -> list[_Heading]:
+    headings: list[_Heading] = []
     start = 0
     for colon in [n for n, word in enumerate(words) if word == ":"]:
         for first in range(max(start, colon - 4), colon):
-            kind = HEADINGS.get(" ".join(words[first:colon]))
             inline = words[colon - 1] in _ANYWHERE and words[first - 1] not in _NOT_BEFORE_A_HEADING
-            if kind is not None and (first == start or inline):
-                yield first, colon + 1, kind
+            if (first == start or inline) and (name := " ".join(words[first:colon])) in HEADINGS:
                 start = colon + 1
+                headings.append((first, start, HEADINGS[name]))
                 break
-        else:
-            if not start and (opening := _heading_without_colon(words)):
-                yield opening
-                start = opening[1]
-    if not start and (opening := _heading_without_colon(words)):
-        yield opening
+    limit = headings[0][0] if headings else len(words)
+    opening = _heading_without_colon(words) if limit else None
+    return [opening, *headings] if opening and opening[1] <= limit else headings
 
 
-def _heading_without_colon(words: list[str]) -> tuple[int, int, int] | None:
+def _heading_without_colon(words: list[str]) -> _Heading | None:
     """A heading that starts a sentence, as in `History - cough` or `ADDENDUM by Dr Lee`."""
     if words[0] not in _FIRST_WORDS:
         return None
