@@ -806,6 +806,7 @@ def test_a_text_that_is_no_english_report_gives_no_label(text):
         "Lungs clear",
         "Hiatal hernia.",
         "No PTX",
+        "No active tuberculosis.",
         "Stable chest. See the CT report.",
         "No significant findings.",
         "Stable Ménière shunt site without complication. The lungs are clear.",

@@ -1,5 +1,6 @@
 """The built-in labeller: a site's settings, the shape of a report, odd input, and the public reports."""
 
+import pickle
 import re
 import textwrap
 import time
@@ -136,6 +137,15 @@ def test_the_fingerprint_changes_with_whatever_changes_a_label():
     ]
     assert len({each.fingerprint for each in changed}) == len(changed)
     assert labeller("ich", "pe", "unknown").fingerprint == changed[1].fingerprint
+
+
+def test_a_labeller_keeps_no_text_and_gives_a_repeated_sentence_the_same_label():
+    one = labeller("pneumothorax")
+    for _ in range(2):
+        assert one.label(["Marker has a pneumothorax.", "Marker has no pneumothorax."]) == [
+            {"pneumothorax": n} for n in (1, 0)
+        ]
+    assert b"marker" not in pickle.dumps(one).lower()
 
 
 SENTENCES = [

@@ -30,7 +30,7 @@ _TERM = re.compile(
     r"|(?P<other>chronolog\w{0,6}|(?:actual|stated|calendar|patient s|patient) age|(?<!of the )patient is"
     r"|deviations?|sd|range"
     r"|(?:delayed|advanced|delay|advance|differs|increased) (?:by|of)|within(?! normal)|ca(?= :)|previously|in(?= \d))"
-    rf"|(?:between (?P<low>{_AGE}|{_NUMBER}) and (?:the |that of )?|(?P<from>{_AGE}|{_NUMBER}) (?:to|or) )?"
+    rf"|(?:between (?:the )?(?P<low>{_AGE}|{_NUMBER}) and (?:the |that of )?|(?P<from>{_AGE}|{_NUMBER}) (?:to|or) )?"
     rf"(?P<age>{_AGE}))"
 )
 _SOMEONE_ELSES = re.compile(

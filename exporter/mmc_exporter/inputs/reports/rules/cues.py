@@ -70,9 +70,10 @@ _PATTERNS = {
         is|was|represents|reflects|likely|probably [actually|in_fact] [a|an] skin_fold|artifact|artefact|artifactual""",
     UNSURE: f"""
         cannot|can_not|could_not {_WHOLLY} be [{_EXCLUDED}]; cannot|can_not|could_not be {_WHOLLY} {_EXCLUDED};
-        not {_WHOLLY} {_EXCLUDED}|excludable; is|are difficult|impossible|hard to {_WHOLLY} exclude|rule_out;
+        not {_WHOLLY} {_EXCLUDED}|excludable; is|are|would_be difficult|impossible|hard to {_WHOLLY} exclude|rule_out;
         may|might|could [also] be {_SEEN}|considered; should|must be {_EXCLUDED}|considered; if present|any;
-        is|are|remains [also] a possibility|consideration; in the differential;
+        is|are|remains [also] a possibility|consideration; are [both|also] considerations|possibilities;
+        in the differential; may|might|could be obscured|missed|hidden;
         can|could|may [also] have this appearance""",
     QUOTED: "should [have] read|say|state|said|stated; was reported|described in error",
     GONE_IF_LAST: "withdrawn|pulled",
@@ -104,7 +105,8 @@ _PATTERNS = {
     VERB: "is|are|was|were|has|have|appears|appear|remains|remain|persists|persist",
     TO_SUGGEST: "to suggest|indicate",
     NEUTRAL: """
-        consistent|compatible with; in keeping with; as well as; along with; previously resolved; in|of|dated may;
+        consistent|compatible with; in keeping with; as well as; along with; such as;
+        previously resolved; in|of|dated may;
         year|years|month|months|day|days old; versus|vs scar|scarring; scar|scarring versus|vs""",
     THE: """from|to|for|around|within|surrounding|along|by|near|associated_with|into the|this|these|known;
         of|for his|her; from; caused by; due|secondary|related to""",

@@ -175,7 +175,7 @@ WORDINGS = (
     ),
     Wording(
         finding="large_vessel_occlusion",
-        signs="""no|absent|absence_of|lack_of|loss_of [contrast] flow|opacification;
+        signs="""no|absent|absence_of|lack_of|loss_of [contrast] flow|opacification; not opacify|opacified|fill;
             nonopacification|nonvisualization|nonvisualisation; non opacification|visualization|visualisation""",
         places="mca|ica|m1|m2|basilar; middle cerebral; internal carotid",  # others are often missing from birth
         is_indirect=True,

@@ -9,7 +9,7 @@ from mmc_exporter.inputs.reports.rules.phrases import Phrases, spell_out, word_s
 _RESULTS = word_set(
     """normal normally unremarkable clear negative acute stable unchanged intact patent abnormality abnormalities
     abnormal disease change changes wnl nad healthy benign enlarged mild moderate severe small large chronic
-    degenerative improved improving worse worsening evidence significant"""
+    degenerative improved improving worse worsening evidence significant active"""
 )
 _ANATOMY_AND_DISEASE = word_set(
     """lung lungs heart cardiac pulmonary lobe bones bony osseous rib ribs aorta aortic mediastinum diaphragm breast
@@ -19,7 +19,7 @@ _ANATOMY_AND_DISEASE = word_set(
     cancer malignancy metastases tumor tumour cyst infection congestion failure effusion effusions opacity opacities
     atelectasis cardiomegaly consolidation hemorrhage hematoma embolism embolus emboli occlusion edema pneumonia
     pneumothorax collapse tube catheter dense density fatty fibroglandular pleural hilar zone zones
-    ventricle collection parenchyma parenchymal sulci vertebra vertebrae markings interstitial"""
+    ventricle collection parenchyma parenchymal sulci vertebra vertebrae markings interstitial tuberculosis adenopathy"""
 )
 # Words that English shares with a language close to it are evidence for neither.
 _SHARED = word_set(
