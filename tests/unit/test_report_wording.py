@@ -499,6 +499,7 @@ WORDINGS = {
         0 Unremarkable CT; specifically, no signs of bleeding.
         0 Haemorrhage is not a feature.
         1 Hemorrhage: Yes. Mass effect: No.
+        1 Soft tissues: Unremarkable.¶Large hemorrhage with midline shift.
         1 Brain swelling with a small hematoma.
         1 Scalp: Swelling.¶¶Large hemorrhage with midline shift.
         1 Soft tissues: Normal. Findings are those of a subdural hematoma.
@@ -658,6 +659,7 @@ WORDINGS = {
         2 The breast density is category C.
         3 ACR density 4
         3 Density grade IV
+        0 Tissue density: Almost entirely fatty. BI-RADS 2.
         0 Breast density category A with no mass.
         ? BI-RADS 4 A suspicious mass.
         ? BI-RADS: a negative study

@@ -141,10 +141,8 @@ def test_the_fingerprint_changes_with_whatever_changes_a_label():
 
 def test_a_labeller_keeps_no_text_and_gives_a_repeated_sentence_the_same_label():
     one = labeller("pneumothorax")
-    for _ in range(2):
-        assert one.label(["Marker has a pneumothorax.", "Marker has no pneumothorax."]) == [
-            {"pneumothorax": n} for n in (1, 0)
-        ]
+    texts = ["Marker has a pneumothorax.", "Marker has no pneumothorax."]
+    assert one.label(texts) == one.label(texts) == [{"pneumothorax": 1}, {"pneumothorax": 0}]
     assert b"marker" not in pickle.dumps(one).lower()
 
 

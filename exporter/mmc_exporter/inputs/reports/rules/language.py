@@ -18,8 +18,8 @@ _ANATOMY_AND_DISEASE = word_set(
     scoliosis spondylosis hernia infarct infarction atrophy aneurysm stenosis calcification calcifications calcified
     cancer malignancy metastases tumor tumour cyst infection congestion failure effusion effusions opacity opacities
     atelectasis cardiomegaly consolidation hemorrhage hematoma embolism embolus emboli occlusion edema pneumonia
-    pneumothorax collapse tube catheter dense density fatty fibroglandular pleural hilar zone zones
-    ventricle collection parenchyma parenchymal sulci vertebra vertebrae markings interstitial tuberculosis adenopathy"""
+    pneumothorax collapse tube catheter dense density fatty fibroglandular pleural hilar zone zones adenopathy
+    ventricle collection parenchyma parenchymal sulci vertebra vertebrae markings interstitial tuberculosis"""
 )
 # Words that English shares with a language close to it are evidence for neither.
 _SHARED = word_set(

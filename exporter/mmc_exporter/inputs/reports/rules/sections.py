@@ -36,7 +36,7 @@ _NOT_BEFORE_A_HEADING = frozenset(("the", "of", "with", "in", "for", "by", "soci
 _MODALITIES = word_set("ct cta ctpa xr cr dx mr mri mra mg")
 _NOT_IN_A_TITLE = word_set(": , is are no shows showed demonstrates demonstrated reveals confirms positive")
 # Each sentence of such a field gets its name, or "Scalp: Swelling. Small hematoma." would be a bleed in the brain.
-_SOFT_TISSUES = word_set("scalp tissue tissues extracranial")
+_SOFT_TISSUES = word_set("scalp soft extracranial")
 _OPEN_WITHOUT_COLON = ("findings", "impression", "conclusion", "addendum")
 _FIRST_WORDS = frozenset(
     (*_OPEN_WITHOUT_COLON, "indication", "clinical", "history", "original", "end", "electronically", PARAGRAPH)
@@ -108,7 +108,7 @@ def _sections(sentences: list[str]) -> list[_Section]:
             section.sentences.append(tissue + words if tissue else words)
             continue
         name = words[: words.index(":")] if ":" in words[1:6] else []
-        tissue = [] if _SOFT_TISSUES.isdisjoint(name) else [*name, ":"]
+        tissue = [] if _SOFT_TISSUES.isdisjoint(name) or words[-1] in ("normal", "unremarkable") else [*name, ":"]
         start = 0
         for first, end, kind in _headings(words):
             if first > start:
