@@ -46,6 +46,8 @@ MODELS = {
     "Flag, 20 positives a day": Model(kind="flag", studies_a_day=400, prevalence=0.05, rooms=3),
     "Score, 9 positives a day": Model(kind="score", studies_a_day=30, prevalence=0.3, separation=2.3),
     "Score, 4 images a study": Model(kind="score", studies_a_day=40, images_a_study=4, rooms=2),
+    "Score, 2 positives a month": Model(kind="score", studies_a_day=15, prevalence=0.006, images_a_study=4),
+    "Score, 7 positives a month": Model(kind="score", studies_a_day=50, prevalence=0.006, images_a_study=4),
     "8 scores in 4 rooms": Model(kind="score", studies_a_day=120, prevalence=0.06, separation=2, findings=8, rooms=4),
     "Class, 60 a day": Model(kind="class", studies_a_day=60),
     "Number, 8 a day": Model(kind="number", studies_a_day=8),
@@ -142,7 +144,7 @@ def _measured(model: Model, fall: float) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--first-seed", type=int, default=3000)
     parser.add_argument("--sites", type=int, default=20)
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.sites)

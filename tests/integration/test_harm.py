@@ -28,7 +28,7 @@ def rows_of(days, *, onset=ONSET, labelled_through=None):
 
 
 def site_of(folder, rows, **settings):
-    return SmallSite(folder, rows, operating_points=POINTS, draws=2, threshold=1000, **settings)
+    return SmallSite(folder, rows, draws=2, threshold=1000, **{"operating_points": POINTS, **settings})
 
 
 def verdict(site):
@@ -75,6 +75,21 @@ def test_labels_that_come_50_days_late_are_watched_and_page_when_they_show_a_fal
     assert found.level != "not watched"
     assert any(f"known only up to {day(73)}" in gap.text for gap in found.gaps)
 
-    site.write(rows_of(135, labelled_through=85))
+    site.write(rows_of(160, labelled_through=75, onset=76))
+    assert verdict(site.catch_up()).level == "not watched"  # two more days' labels, in five weeks without a pass
+
+    site.write(rows_of(161, labelled_through=85, onset=76))
     assert (verdict(site.catch_up()).alert, len(site.alerts(DROPPED))) == (DROPPED, 1)
     assert f"to {day(85)}, against" in site.command("explain")
+
+    site.write([row | {"label_effusion": row["label_effusion"] and 0} for row in site.rows])
+    assert verdict(site.catch_up(accept_changes=True)).alert == DROPPED  # no positive is left to show a recovery
+
+
+def test_a_recalibration_ends_the_page_of_rescaled_scores_whose_operating_point_followed_them(tmp_path):
+    site = site_of(tmp_path, rows_of(ONSET), operating_points={"effusion": 0.6}).catch_up()
+    site.edit("m", operating_points={"effusion": 0.2})
+    site.write(rows_of(136))
+    assert "in the reference at today's operating point" in site.catch_up().command("explain")
+    site.command("calibrate", "--from", day(ONSET), "--to", day(135), "--by", "Ann", "--reason", "a new scale")
+    assert [alert[4:] for alert in site.alerts(DROPPED)] == [(135, "recalibrated")]

@@ -16,6 +16,7 @@ from mmc_exporter.detectors.performance.bars import Bar
 from mmc_exporter.detectors.performance.cusum import gather
 from mmc_exporter.detectors.performance.harm import Harm
 from mmc_exporter.detectors.performance.losses import Cases, losses_of_day
+from mmc_exporter.detectors.performance.measures import fit_bands, measure_window
 from mmc_exporter.detectors.performance.standards import Standard, fit_standards, upheld
 from mmc_exporter.domain.outputs import Output
 from mmc_exporter.domain.scope import WHOLE_SITE
@@ -123,6 +124,24 @@ def test_flagged_studies_that_are_reported_first_do_not_page(others):
     assert not pages(with_labels_of(found, reported | (found.days < ONSET)), outputs_of(model))
 
 
+def test_a_windows_figures_are_right_when_mostly_flagged_studies_have_labels():
+    model = Model(kind="flag", studies_a_day=1000, separation=2)
+    found = simulate(model, 30, 0)
+    leaning = with_labels_of(
+        found, (found.predictions["f0"] == 1) | (np.random.default_rng(0).random(len(found)) < 0.1)
+    )
+    bands = fit_bands(found, outputs_of(model), [], 30)
+    whole, shown = ({m.measure: m.value for m in measure_window(own, bands)} for own in (found, leaning))
+    assert shown == pytest.approx(whole, abs=0.05)
+
+
+def test_a_few_studies_set_no_standard_however_many_images_they_have():
+    model = MODELS["Score, 2 positives a month"]
+    found = simulate(model, REFERENCE_DAYS, 0)
+    assert found.labels["f0"].sum() >= 12
+    assert "f0/sensitivity" not in fit_standards(found, outputs_of(model))
+
+
 def test_a_studys_several_images_count_as_about_one_case():
     one = replace(SCORE, studies_a_day=15)
     model = replace(one, images_a_study=4)
@@ -132,7 +151,7 @@ def test_a_studys_several_images_count_as_about_one_case():
 
 def test_a_new_reference_raises_a_standard_but_does_not_lower_or_remove_one():
     def standards(**losses):
-        return {f"f/{name}": Standard(loss=loss, error=0.01, cases_a_day=3) for name, loss in losses.items()}
+        return {f"f/{name}": Standard(loss=loss, error=0.01, cases=500, cases_a_day=3) for name, loss in losses.items()}
 
     held = upheld(standards(sensitivity=0.1, specificity=0.1, auroc=0.1), standards(sensitivity=0.4, specificity=0.05))
     assert {key: (own.loss, own.inherited) for key, own in held.items()} == {
@@ -147,7 +166,7 @@ def test_a_healthy_model_is_quiet_for_a_year():
 
 
 @pytest.mark.full
-def test_no_healthy_model_pages_in_56_years():
+def test_no_healthy_model_pages_in_72_years():
     assert {name: false_pages(model, range(2000, 2008)) for name, model in MODELS.items()} == dict.fromkeys(MODELS, 0)
 
 

@@ -63,3 +63,8 @@ def test_it_says_what_is_not_watched_and_since_when():
 def test_a_site_that_is_shut_at_weekends_is_out_of_date_on_tuesday_and_not_on_monday():
     friday = FIRST + timedelta(4)
     assert [is_stale(friday, friday + timedelta(days)) for days in (2, 3)] == [False, True]
+
+
+def test_it_names_each_failing_finding():
+    pages = [PERFORMANCE_DROPPED.signal(WHOLE_SITE, SignalState.RAISED, finding) for finding in ("cancer", "density")]
+    assert verdict(CALM, *pages).startswith("needs action: Performance dropped (cancer and density) across")

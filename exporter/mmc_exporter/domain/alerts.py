@@ -77,6 +77,4 @@ def _outlasts_recalibration(alert: Alert, signal: Signal | None, kind: AlertKind
     """Whether the new reference raises the alert too or, for a critical one, still watches it and cannot tell."""
     if signal is None or kind.restarts_on_recalibration:
         return False
-    if kind.outlasts_recalibration:
-        return True
     return signal.state is SignalState.RAISED or (signal.state is SignalState.UNKNOWN and alert.severity == "critical")

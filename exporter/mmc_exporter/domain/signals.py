@@ -101,7 +101,6 @@ class AlertKind:
     name_in_point_of_care: str = ""  # if the same alert has another name there
     about_absence: bool = False  # it says that data is lacking, so it needs no full window to be clear
     restarts_on_recalibration: bool = False  # it begins a new episode, even if it is still raised
-    outlasts_recalibration: bool = False  # only its own signals close it, for as long as it has any
 
     def key(self, scope: Scope, subject: str = "") -> AlertKey:
         return AlertKey(self.name, scope, subject)

@@ -21,6 +21,7 @@ from mmc_exporter.store.status import model_status
 
 STALE_DAYS = 2  # a day behind is ordinary, between midnight and the morning's pass
 MOST_NAMED_ALERTS = 2  # beside the worst
+MOST_NAMED_SUBJECTS = 3
 
 _READ_THE_LOG = "Read the monitor's last error, in its log or on its page."
 _CHECK_THE_FEED = "Check that the mirror still receives new images, and that the monitor runs."
@@ -75,15 +76,19 @@ def is_stale(scored: date, due: date | None) -> bool:
 
 def _of_alerts(level: VerdictLevel, alerts: Sequence[Alert]) -> Verdict:
     worst = alerts[0]
-    kind, scope, subject = ALERT_KINDS[worst.key.alert], worst.key.scope, worst.key.subject
-    what = f"{kind.label} ({kind.subject_title(subject)})" if subject else kind.label
+    kind, scope = ALERT_KINDS[worst.key.alert], worst.key.scope
+    subjects = [kind.subject_title(a.key.subject) for a in alerts if a.key[:2] == worst.key[:2] and a.key.subject]
+    what = f"{kind.label} ({_some_of(subjects, MOST_NAMED_SUBJECTS)})" if subjects else kind.label
     reason = f"{what} {_place(worst)}, since {worst.opened}."
     others = list(dict.fromkeys(f"{ALERT_KINDS[a.key.alert].label.lower()} {_place(a)}" for a in alerts))[1:]
     if others:
-        more = [f"{len(others) - MOST_NAMED_ALERTS} more"] if len(others) > MOST_NAMED_ALERTS else []
-        reason += f" Also open: {listed([*others[:MOST_NAMED_ALERTS], *more])}."
+        reason += f" Also open: {_some_of(others, MOST_NAMED_ALERTS)}."
     action = kind.advice or _EXPLAIN
     return Verdict(level=level, reason=reason, action=action, alert=kind.name, scope=scope, since=worst.opened)
+
+
+def _some_of(names: Sequence[str], most: int) -> str:
+    return listed([*names[:most], f"{len(names) - most} more"] if len(names) > most else names)
 
 
 def _place(alert: Alert) -> str:

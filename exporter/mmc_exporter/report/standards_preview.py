@@ -18,7 +18,7 @@ def compare_performance(held: Standards, period: Images, model: ModelConfig) -> 
     for output in outputs:
         for name, measure in HELD_MEASURES.items():
             key = f"{output.finding}/{name}"
-            if key not in held or output.kind not in measure.by_default:
+            if key not in held or held[key].hypothetical or output.kind not in measure.by_default:
                 continue
             if key not in new:
                 unlabelled.append(output.finding)

@@ -1,6 +1,5 @@
 """Recording source rows. A row is never overwritten: a change supersedes it with a new revision."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
@@ -156,7 +155,7 @@ def save(connection: Connection, model: str, batch: Batch, known: Mapping[str, S
     now = datetime.now(UTC)
     rows: list[dict[str, Any]] = []
     vectors, superseded = {}, []
-    relabelled, gained = 0, Counter[str]()
+    relabelled, gained = 0, []
     for image_id, acquired_at, day, content, labels, seconds, embedding, vector in zip(
         batch.image_ids,
         batch.acquired_at,
@@ -175,7 +174,7 @@ def save(connection: Connection, model: str, batch: Batch, known: Mapping[str, S
             if (old.digest, old.stored_labels, old.result_seconds) == (digest, labels, result_seconds):
                 continue
             relabelled += (old.digest, old.result_seconds) == (digest, result_seconds)
-            gained.update(labels.gained_since(old.stored_labels))
+            gained += [(finding, day) for finding in labels.gained_since(old.stored_labels)]
             superseded.append(old)
         if embedding and vector is not None:
             vectors[embedding] = vector
@@ -226,7 +225,7 @@ def relabel(connection: Connection, model: str, changes: Sequence[tuple[StoredRo
     now = datetime.now(UTC)
     _supersede(connection, model, [old for old, _ in changes], now)
     insert_many(connection, images, [_revision(model, old, now) | labels._asdict() for old, labels in changes])
-    gained = Counter(finding for old, labels in changes for finding in labels.gained_since(old.stored_labels))
+    gained = [(finding, old.day) for old, labels in changes for finding in labels.gained_since(old.stored_labels)]
     models.note_late_labels(connection, model, gained, due)
 
 

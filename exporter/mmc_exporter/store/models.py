@@ -1,15 +1,18 @@
 """Where each model's work stands."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
+from itertools import groupby
+from operator import itemgetter
 from typing import Annotated, Any
 
 from pydantic import Field
 from sqlalchemy import Connection, select
 
 from mmc_exporter.detectors.performance.harm import FEWEST_LABELS
+from mmc_exporter.domain.days import DAY
 from mmc_exporter.domain.outputs import Output
 from mmc_exporter.store.encoding import from_json, to_json
 from mmc_exporter.store.schema import models
@@ -39,7 +42,7 @@ class ModelState:
     old_ids_through: date | None = None  # the source's ids have restarted since this day
     changes_counted_from: datetime | None = None  # the guard adds up the corrections that were followed since
     collected_images: int | None = None  # in the latest window, until there is a calibration
-    # By finding, the `stored_through` of the last pass in which stored images had gained enough of its labels to count.
+    # By finding, the last day on which labels of stored images are known to have come in.
     labels_arrived: Mapping[str, date] = field(default_factory=dict)
     labels_gained: Mapping[str, int] = field(default_factory=dict)  # since then
     reports: ReportProgress = ReportProgress()
@@ -75,14 +78,20 @@ def mark_scores_stale(connection: Connection, model: str, day: date) -> None:
     update(connection, model, stale_scores_from=min(day, load(connection, model).stale_scores_from or day))
 
 
-def note_late_labels(connection: Connection, model: str, gained: Counter[str], due: date) -> None:
-    """Note how many labels of each finding stored images have gained, in the pass that reads through `due`.
+def note_late_labels(connection: Connection, model: str, gained: Sequence[tuple[str, date]], due: date) -> None:
+    """Note the finding and day of each label that a stored image has gained, in the pass that reads through `due`.
 
-    A few stray ones do not show that labels still come.
+    A few stray ones do not show that labels still come. Nor do three days' labels vouch for two months without a pass.
     """
-    if gained:
-        state = load(connection, model)
-        total = gained + Counter(state.labels_gained)
-        arrived = {finding: due for finding in sorted(total) if total[finding] >= FEWEST_LABELS}
-        waiting = {finding: total[finding] for finding in sorted(total) if finding not in arrived}
-        update(connection, model, labels_arrived={**state.labels_arrived, **arrived}, labels_gained=waiting)
+    if not gained:
+        return
+    state = load(connection, model)
+    arrived, waiting = dict(state.labels_arrived), Counter(state.labels_gained)
+    for finding, own in groupby(sorted(gained), itemgetter(0)):
+        days = [day for _, day in own]
+        waiting[finding] += len(days)
+        if waiting[finding] >= FEWEST_LABELS:
+            since = max(arrived.get(finding, date.min), state.stored_through or due)
+            arrived[finding] = min(due, since + (days[-1] - days[0]) + DAY)
+            del waiting[finding]
+    update(connection, model, labels_arrived=arrived, labels_gained=dict(waiting))

@@ -1,6 +1,7 @@
 """The standards that a model is held to under a calibration. They are those of all its references so far."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from sqlalchemy import Connection, select
 
@@ -17,19 +18,17 @@ def in_force(
 ) -> dict[Scope, Standards]:
     """Each scope's standards, with today's operating `points`.
 
-    Nothing is inherited of an output that is now declared otherwise, nor of a rate whose operating point a person has
-    moved, since that trades one rate for another on purpose.
+    Nothing is inherited of an output that is now declared otherwise.
     """
     held: dict[Scope, Standards] = {}
     for earlier in history[: [own.id for own in history].index(calibration.id) + 1]:
         then, now = earlier.settings.method.outputs, calibration.settings.method.outputs
-        same_points = earlier.id == calibration.id or _always_had(connection, earlier, points)
+        is_moved = not _always_had(connection, earlier, points)
         for scope, own in bands.latest(connection, earlier)[1].items():
             comparable = {
-                key: standard
+                key: replace(standard, hypothetical=is_moved and measure_of(key).needs_operating_point)
                 for key, standard in own.standards.items()
                 if then.get(key.partition("/")[0]) == now.get(key.partition("/")[0])
-                and (same_points or not measure_of(key).needs_operating_point)
             }
             held[scope] = upheld(held.get(scope, {}), comparable)
     return held

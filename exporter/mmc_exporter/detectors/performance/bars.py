@@ -19,6 +19,7 @@ class Bar:
     clustering: float
     basis: str  # where the standard comes from, in words
     is_target: bool = False
+    hypothetical: bool = False  # as its standard is
 
     def divisor(self, losses: Losses) -> float:
         """How many of a day's cases count as one."""
@@ -46,12 +47,14 @@ def bars_of_point_of_care(output: Output, standards: Standards, site: Mapping[st
 
 
 def _bar_of_reference(measure: HeldMeasure, standard: Standard) -> Bar:
+    basis = "in an earlier reference" if standard.inherited else "in the reference"
     return Bar(
         standard=standard.loss,
         limit=standard.limit(measure),
         tolerance=measure.tolerance_at(standard.loss),
         clustering=standard.clustering,
-        basis="in an earlier reference" if standard.inherited else "in the reference",
+        basis=f"{basis} at today's operating point" if standard.hypothetical else basis,
+        hypothetical=standard.hypothetical,
     )
 
 

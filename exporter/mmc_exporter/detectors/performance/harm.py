@@ -1,5 +1,6 @@
 """Whether the model is surely and materially worse against its labels, which harms patients."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -29,7 +30,7 @@ from mmc_exporter.domain.signals import (
 )
 from mmc_exporter.domain.targets import HELD_MEASURES, HeldMeasure
 
-SURE_IN_A_POINT_OF_CARE = SURE + 2  # there are several, and each is a chance of a false page
+MORE_IN_A_POINT_OF_CARE = 2  # of evidence, since there are several, and each is a chance of a false page
 SUSPECT = 3  # this much evidence shows where a fall is, once it is sure
 STOPPED_DAYS = 14  # without a label of one finding, while those of others go on
 FEWEST_LABELS = 20  # in a window, for accuracy to be known
@@ -46,14 +47,13 @@ PERFORMANCE_DROPPED = AlertKind(
     label="Performance dropped",
     text="Against the labels, the model is surely and materially worse for {subjects}.",
     figures_text="{title} {recent:.2f}{unit} on the cases of {from} to {through}, against {standard:.2f} {basis}",
-    advice="Warn the readers not to rely on it for this finding, and call its clinical owner.",
+    advice="Warn the readers not to rely on those answers, and call its clinical owner.",
     question="the model is as accurate as it was",
-    unknown_because="too few of its results have labels",
+    unknown_because="too few of its results have labels, or positive ones",
     json_name="performance_dropped",
     subject_title=lambda finding: Output(finding=finding).title.lower(),
     subject_labels=lambda finding: {"finding": finding},
     gives_way_to=_gives_way_to_the_site,
-    outlasts_recalibration=True,
 )
 
 
@@ -156,7 +156,8 @@ class _Finding:
                 targets = self._targets
                 if scope.is_whole_site and (idle := " and ".join(sorted(targets.keys() - self._bars[scope].keys()))):
                     figures[IDLE_SETTING] = f"The target for {self.output.finding}'s {idle} needs an operating point."
-                threshold = ", ".join(f"{name} {targets[name]:g}" for name in sorted(targets)) or None
+                settings = {**targets, "operating point": self.output.configured_operating_point}
+                threshold = ", ".join(f"{name} {n:g}" for name, n in sorted(settings.items()) if n is not None) or None
                 signal = PERFORMANCE_DROPPED.signal(scope, state, self.output.finding, threshold=threshold, **figures)
                 yield signal.resting_on(*columns)
 
@@ -185,12 +186,12 @@ class _Finding:
         self._watches[scope] = Watch({name: own for name, own in runs.items() if own}, failures, known)
 
     def _under_todays_targets(self, scope: Scope, failures: Mapping[str, Failure]) -> dict[str, Failure]:
-        """Only a person can move a failure's bar, by editing the target. It ends if its cases meet the new one."""
+        """A failure keeps its bar, unless a person's setting made or replaces it. It ends if it meets the new one."""
         kept = {}
         for name, failure in failures.items():
             bar = self._bars[scope].get(name)
-            by_target = failure.bar.is_target or (bar and bar.is_target)
-            if not by_target or (bar and bar.standard == failure.bar.standard):
+            movable = failure.bar.is_target or (bar and (bar.is_target or failure.bar.hypothetical))
+            if not movable or (bar and bar.standard == failure.bar.standard):
                 kept[name] = failure
             elif bar and failure.run.mean > bar.limit:
                 kept[name] = replace(failure, bar=bar)
@@ -199,8 +200,9 @@ class _Finding:
         return kept
 
     def _known_through(self, scope: Scope, window: Cases) -> int | None:
-        labelled = window.labelled()
-        if len(labelled.days) < FEWEST_LABELS or not self._bars[scope]:
+        needs_both_sides = self.output.is_yes_or_no and "ppv" not in self._bars[scope]
+        labelled = (window.fairly_labelled() if needs_both_sides else window).labelled()
+        if len(labelled.days) < FEWEST_LABELS:
             return None
         for measure, label in (("sensitivity", 1), ("auroc", 1), ("specificity", 0)):
             if standard := self._standards[scope].get(f"{self.output.finding}/{measure}"):
@@ -213,13 +215,14 @@ class _Finding:
         """A fall that one point of care is sure of is its own, unless the rest of the site shows it too."""
         site, bars = self._watches[WHOLE_SITE], self._bars
         rooms = {scope: watch for scope, watch in self._watches.items() if scope in bars and not scope.is_whole_site}
-        sure = [scope for scope, watch in rooms.items() if watch.evidence >= SURE_IN_A_POINT_OF_CARE]
+        enough = SURE + math.log(len(self._reference.outputs))  # so that many findings page in error no more than one
+        sure = [scope for scope, watch in rooms.items() if watch.evidence >= enough + MORE_IN_A_POINT_OF_CARE]
         showing = [scope for scope, watch in rooms.items() if watch.failures or watch.evidence >= SUSPECT]
         is_wider = len(showing) > 1 and site.evidence >= SUSPECT
         if sure and not is_wider and site.evidence < max(rooms[scope].evidence for scope in sure):
-            self._watches |= {scope: rooms[scope].failing(bars[scope], SURE_IN_A_POINT_OF_CARE) for scope in sure}
+            self._watches |= {scope: rooms[scope].failing(bars[scope], enough) for scope in sure}
             self._watches[WHOLE_SITE] = replace(site, runs={})
-        elif (site := site.failing(bars[WHOLE_SITE], min(SURE, site.evidence) if sure else SURE)).failures:
+        elif (site := site.failing(bars[WHOLE_SITE], min(enough, site.evidence) if sure else enough)).failures:
             self._watches = {WHOLE_SITE: site}
 
     def _judge(self, scope: Scope, watch: Watch, newest_news: int) -> tuple[SignalState, dict[str, Any]]:
@@ -229,6 +232,12 @@ class _Finding:
                 return SignalState.UNKNOWN, {}
             name = next(name for name in HELD_MEASURES if name in watch.failures)
             return SignalState.RAISED, self._figures(HELD_MEASURES[name], watch.failures[name])
+        if scope not in self._released and self._bars[scope].keys() <= {"specificity"}:
+            # Nothing watches for misses. If a relabelling has taken the positives away, a page of theirs stands.
+            earlier = day.earlier and day.earlier.signal(PERFORMANCE_DROPPED, scope, self.output.finding)
+            if earlier and earlier.state is SignalState.RAISED:
+                return earlier.state, {name: f for name, f in earlier.figures.items() if name != "threshold"}
+            return SignalState.UNKNOWN, {}
         if is_open:
             return SignalState.CLEAR if scope in self._with_cases | self._released else SignalState.UNKNOWN, {}
         known, reference = watch.known_through, self._reference.of(scope)

@@ -1,22 +1,18 @@
 """One day's labelled cases as losses, whose mean is a measure of the model."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mmc_exporter.detectors.performance.leaning import fair_labels
 from mmc_exporter.domain.days import WEEK_DAYS
 from mmc_exporter.domain.images import Images
 from mmc_exporter.domain.outputs import Output
 
 Losses = NDArray[np.float64]
-
-LEANING_RATIO = 1.25  # one side's images are labelled this much more often than the other's
-LEANING_DEVIATIONS = 3
-HIGH_SCORES = 0.8  # the quantile that stands in for an operating point, when looking for a lean
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # multiplying by it spreads any keys evenly
 
 
 @dataclass(frozen=True)
@@ -44,12 +40,11 @@ class Cases:
         return self.take(~np.isnan(self.labels))
 
     def says_yes(self) -> NDArray[np.bool_]:
-        point = self.output.operating_point
-        return (
-            self.answers > np.quantile(self.answers, HIGH_SCORES)
-            if point is None
-            else self.answers >= np.float32(point)
-        )
+        return self.answers >= np.float32(self.output.operating_point)
+
+    def fairly_labelled(self) -> Self:
+        labels = fair_labels(self.keys, self.answers, self.labels, self.output.operating_point)
+        return self if labels is self.labels else replace(self, labels=labels)
 
 
 def losses_of_day(window: Cases, day: int, measures: Iterable[str]) -> dict[str, Losses]:
@@ -58,8 +53,11 @@ def losses_of_day(window: Cases, day: int, measures: Iterable[str]) -> dict[str,
     labelled = today.labelled()
     if not len(labelled.keys):
         return {}
-    if window.output.is_yes_or_no:
-        labelled = _without_lean(labelled, today, window.between(day - WEEK_DAYS + 1, day))
+    if window.output.is_yes_or_no and np.isnan(window.labels).any():
+        # A small site's day is too few cases to show a lean, and its week may not be.
+        if (fair := today.fairly_labelled()) is today:
+            fair = window.between(day - WEEK_DAYS + 1, day).fairly_labelled().between(day, day)
+        labelled = fair.labelled()
     found = {measure: _losses(measure, labelled, today, window).astype(np.float64) for measure in measures}
     return {measure: losses for measure, losses in found.items() if len(losses)}
 
@@ -83,27 +81,6 @@ def _losses(measure: str, cases: Cases, today: Cases, window: Cases) -> NDArray:
         case "mae":
             return np.abs(cases.answers - cases.labels)
     raise ValueError(measure)
-
-
-def _without_lean(labelled: Cases, today: Cases, week: Cases) -> Cases:
-    """Thin out the labels of the side that has more than its share.
-
-    A triage model's flagged studies are reported first. Until the others are, it would seem to have no specificity.
-    """
-    for cases in (today, week):
-        known = ~np.isnan(cases.labels)
-        if known.all():
-            continue
-        yes = cases.says_yes()
-        share, coverage = yes.mean(), known.mean()
-        deviation = np.sqrt(known.sum() * share * (1 - share) * (1 - coverage))
-        if abs(yes[known].sum() - share * known.sum()) > LEANING_DEVIATIONS * deviation:
-            of_yes, of_no = known[yes].mean(), known[~yes].mean()
-            if max(of_yes, of_no) > LEANING_RATIO * min(of_yes, of_no):
-                spared = yes[known & (cases.days == today.days[0])] != (of_yes > of_no)
-                lots = labelled.keys * _GOLDEN_RATIO / 2.0**64
-                return labelled.take(spared | (lots < min(of_yes, of_no) / max(of_yes, of_no)))
-    return labelled
 
 
 def _misranked(cases: Cases, window: Cases) -> Losses:

@@ -11,6 +11,7 @@ import pydantic
 from numpy.typing import NDArray
 
 from mmc_exporter.detectors.performance.formulas import Scale, at_operating_point, on_scale, scale_of
+from mmc_exporter.detectors.performance.leaning import fair_labels
 from mmc_exporter.detectors.performance.standards import Standards
 from mmc_exporter.domain.auroc import MIN_CLASS, auroc, micro_auroc
 from mmc_exporter.domain.images import Images
@@ -71,7 +72,7 @@ class Bands:
 def measure_window(images: Images, bands: Bands) -> tuple[Measure, ...]:
     """Every measure that is defined for these images."""
     findings, everything = bands.findings, (*bands.findings, *bands.scales)
-    all_outputs, all_truths = images.outputs(everything), images.truths(everything)
+    all_outputs, all_truths = images.outputs(everything), _fair_truths(images, bands)
     all_answered = ~np.isnan(all_outputs)
     all_known = all_answered & ~np.isnan(all_truths)
     outputs, truths, known = (matrix[:, : len(findings)] for matrix in (all_outputs, all_truths, all_known))
@@ -130,6 +131,14 @@ def measure_window(images: Images, bands: Bands) -> tuple[Measure, ...]:
             )
         )
     return tuple(measures)
+
+
+def _fair_truths(images: Images, bands: Bands) -> NDArray[np.float32]:
+    """The labels of the yes-or-no findings without their lean, and then those of the others."""
+    truths = images.truths((*bands.findings, *bands.scales))
+    for index, (finding, answers) in enumerate(zip(bands.findings, images.outputs(bands.findings).T, strict=True)):
+        truths[:, index] = fair_labels(images.keys, answers, truths[:, index], bands.operating_points.get(finding))
+    return truths
 
 
 def _coverage(days: NDArray, labelled: NDArray[np.bool_], *, lacks_auroc: bool) -> tuple[date, date, bool]:

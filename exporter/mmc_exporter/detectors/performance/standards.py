@@ -27,13 +27,18 @@ class Standard:
 
     loss: float
     error: float  # its standard error
+    cases: float  # how many independent ones it is worth
     cases_a_day: float
     clustering: float = 1  # so many cases are worth one independent case, as when a study has several images
     inherited: bool = False  # from an earlier reference, since the one in force is worse or lacks labels
+    # The operating point has been edited since the reference, so the model may never have worked like this.
+    hypothetical: bool = False
 
     def limit(self, measure: HeldMeasure) -> float:
         """The highest loss that is not surely and materially worse."""
-        return self.loss + LUCK_ERRORS * self.error + measure.tolerance_at(self.loss)
+        # A rate gets half a case of each extreme, as in Jeffreys's interval.
+        loss = self.loss if measure.is_error else (self.loss * self.cases + 0.5) / (self.cases + 1)
+        return loss + LUCK_ERRORS * self.error + measure.tolerance_at(self.loss)
 
     def is_worse_than(self, earlier: "Standard", measure: HeldMeasure) -> bool:
         luck = 2 * math.hypot(self.error, earlier.error)
@@ -53,43 +58,46 @@ def least_clustering(cases_a_day: float) -> float:
 
 
 def fit_standards(reference: Images, outputs: Iterable[Output]) -> dict[str, Standard]:
-    """A standard for each measure that has ten labelled cases or more."""
+    """A standard for each measure whose labelled cases are worth ten independent ones or more."""
     standards = {}
     for output in outputs:
         measures = [name for name, held in HELD_MEASURES.items() if held.applies_to(output)]
         cases = Cases.of(reference, output)
+        labelled = cases.labelled()
         by_day: dict[str, dict[int, Losses]] = defaultdict(dict)
-        for day in np.unique(cases.labelled().days).tolist():
+        for day in np.unique(labelled.days).tolist():
             for name, losses in losses_of_day(cases, day, measures).items():
                 by_day[name][day] = losses
         for name, days in by_day.items():
-            if sum(map(len, days.values())) >= MIN_CLASS:
-                span = int(cases.days[-1] - cases.days[0]) + 1
-                standards[f"{output.finding}/{name}"] = _standard(days, span, HELD_MEASURES[name])
+            # Positives come a study at a time, which shows even in a reference with hardly a miss.
+            images_a_study = _clustering(labelled.labels, labelled.days) if output.is_yes_or_no else 1
+            span = int(cases.days[-1] - cases.days[0]) + 1
+            standard = _standard(days, span, HELD_MEASURES[name], images_a_study)
+            if sum(map(len, days.values())) >= MIN_CLASS * standard.clustering:
+                standards[f"{output.finding}/{name}"] = standard
     return standards
 
 
 def upheld(earlier: Standards, new: Standards) -> dict[str, Standard]:
     """A new reference's standards, but for those that would lower the bar or remove it."""
-    kept = {key: old for key, old in earlier.items() if key not in new or new[key].is_worse_than(old, measure_of(key))}
+    real = {key: old for key, old in earlier.items() if not old.hypothetical}
+    kept = {key: old for key, old in real.items() if key not in new or new[key].is_worse_than(old, measure_of(key))}
     return {**new, **{key: replace(old, inherited=True) for key, old in kept.items()}}
 
 
-def _standard(by_day: Mapping[int, Losses], span: int, measure: HeldMeasure) -> Standard:
+def _standard(by_day: Mapping[int, Losses], span: int, measure: HeldMeasure, images_a_study: float) -> Standard:
     losses = np.concatenate(list(by_day.values()))
     days = np.repeat(list(by_day), list(map(len, by_day.values())))
-    clustering = max(_clustering(losses, days), _clustering(losses, days // WEEK_DAYS))
-    # A rate gets one case of each extreme, since a reference without a miss does not show that there are none.
-    variance = np.var(losses if measure.is_error else np.append(losses, [0, 1]))
+    clustering = max(images_a_study, _clustering(losses, days), _clustering(losses, days // WEEK_DAYS))
+    cases, variance = len(losses) / max(clustering, least_clustering(len(losses) / span)), float(losses.var())
+    # A reference without a miss does not show that there are none.
+    error = math.sqrt((variance if measure.is_error else variance + 1 / (cases + 2)) / cases)
     return Standard(
-        loss=float(losses.mean()),
-        error=math.sqrt(variance * max(clustering, least_clustering(len(losses) / span)) / len(losses)),
-        cases_a_day=len(losses) / span,
-        clustering=clustering,
+        loss=float(losses.mean()), error=error, cases=cases, cases_a_day=len(losses) / span, clustering=clustering
     )
 
 
-def _clustering(losses: Losses, periods: NDArray[np.int64]) -> float:
+def _clustering(losses: NDArray, periods: NDArray[np.int64]) -> float:
     """How many times more the periods' totals vary than those of independent cases, less what chance explains."""
     _, which = np.unique(periods, return_inverse=True)
     totals, expected = np.bincount(which, losses - losses.mean()), losses.var() * len(losses)
