@@ -22,10 +22,16 @@ def said(kind, reference, latest):
 
 @pytest.mark.parametrize(
     ("latest", "state"),
-    [([1] + [0] * 95, "clear"), ([1] + [0] * 100, "raised"), ([0] * 60, "unknown"), ([np.nan] * 60, "unknown")],
+    [([1] + [0] * 150, "clear"), ([1] + [0] * 156, "raised"), ([0] * 60, "unknown"), ([np.nan] * 60, "unknown")],
 )
 def test_a_run_is_stuck_once_chance_cannot_explain_it_and_clear_only_if_the_answers_have_varied(latest, state):
-    assert said(RESULTS_STUCK, ([0] * 9 + [1]) * 100, latest) == state  # 0.9 ** 99 is 3e-5
+    assert said(RESULTS_STUCK, ([0] * 9 + [1]) * 100, latest) == state  # 0.9 ** 153 is 1e-7
+
+
+def test_a_rare_yes_that_stays_away_is_stuck_within_a_week_at_30_images_a_day():
+    answers = ([0] * 19 + [1]) * 90 + [0] * 210
+    found = images({"a": answers}, days=1 + np.arange(len(answers)) // 30)
+    assert [day.signal(RESULTS_STUCK).state for day in evaluate([Stuck], found, 60, [66, 67])] == ["clear", "raised"]
 
 
 def test_one_stuck_server_of_three_is_found_and_the_page_ends_after_its_repair():

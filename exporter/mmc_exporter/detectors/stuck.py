@@ -30,7 +30,9 @@ RESULTS_STUCK = AlertKind(
     subject_title=lambda finding: Output(finding=finding).name_in_words,
 )
 
-STUCK_CHANCE = 3e-5  # checked once a day, this gives about one false page in a century
+# Checked once a day, this gives about one false page in a century, but a rare yes needs it to page within a week.
+STUCK_CHANCE, LONG_RUN_DAYS = 3e-5, 6
+SHORT_RUN_CHANCE = 1e-7  # a model that says yes less often than it did is not stuck
 CLASS_STUCK_CHANCE = 1e-6  # each value of a class or number could run on, and its usual share is only an estimate
 MIN_REPEATS = 20
 LATEST_ANSWERS = 400  # 20 repeats among these are one server in twenty
@@ -99,7 +101,7 @@ class Stuck(Detector):
                 continue
             before = states.get(key, State())
             images = (rest if scope.is_whole_site and not is_open else answered).of_scope(scope)
-            signal, answer = self._judge(scope, images, before, is_open)
+            signal, answer = self._judge(scope, images, images.count(day.ordinal, LONG_RUN_DAYS), before, is_open)
             if not scope.is_whole_site and not is_open and not (answer and self._only_in(scope, answer, answered)):
                 continue
             if is_open and signal.state is SignalState.CLEAR and self._gives_nothing_now(day, scope, before):
@@ -119,18 +121,21 @@ class Stuck(Detector):
     def _single_findings(self, day: Day, *, may_open: bool) -> Iterator[Signal]:
         """A signal for each class or number that is stuck while the other outputs vary, or whose alert is open."""
         for finding, (usual, batch) in self.singly.items():
-            state = _run_state(_answers_to(finding, day.windows[WHOLE_SITE]), usual, batch, self.chance)
+            answers, lately = (_answers_to(finding, own) for own in (day.windows[WHOLE_SITE], day.last(LONG_RUN_DAYS)))
+            state = _run_state(answers, usual, batch, self.chance, len(lately))
             signal = RESULTS_STUCK.signal(WHOLE_SITE, state, finding).resting_on(PREDICTION_PREFIX + finding, level=0)
             if signal.key in day.open_keys or (may_open and state is SignalState.RAISED):
                 yield signal
 
-    def _judge(self, scope: Scope, images: Images, state: State, is_open: bool) -> tuple[Signal, Answer | None]:
+    def _judge(
+        self, scope: Scope, images: Images, lately: int, state: State, is_open: bool
+    ) -> tuple[Signal, Answer | None]:
         """The signal, and the answer that is stuck if it is one that the reference hardly knew."""
         answers = images.outputs(self.findings)
         latest = answers[images.days > state.get("repaired", 0)][self._latest]
         suspects = [np.array(state["answer"], np.float32)] if is_open and "answer" in state else []
         state_of_run = (
-            _run_state(answers, self.usual, self.batch, self.chance)
+            _run_state(answers, self.usual, self.batch, self.chance, lately)
             if scope.is_whole_site
             else SignalState.of(_unvaried(answers))
         )
@@ -213,17 +218,20 @@ def _unvaried(answers: NDArray[np.float32]) -> bool | None:
     return False if len(answers) and _runs(answers)[-1] < len(answers) else None
 
 
-def _run_state(answers: NDArray[np.float32], usual: NDArray[np.float32], batch: int, chance: float) -> SignalState:
+def _run_state(
+    answers: NDArray[np.float32], usual: NDArray[np.float32], batch: int, chance: float, lately: int
+) -> SignalState:
     """Whether the latest answers have been the same for longer than chance allows, as a yes-or-no model's may be.
 
     A run that is too short to tell is clear only if another answer came before it. Runs that the reference itself had
-    are no fault, however unlikely, since its cases may come in batches.
+    are no fault, however unlikely, since its cases may come in batches. One that is shorter than the `lately` answers
+    of the last six days must be less likely still.
     """
     if len(answers) and (run := _runs(answers)[-1]) >= MIN_REPEATS:
         same, runs = _is(answers[-1], usual), _runs(usual)
         longest = runs[same[np.cumsum(runs) - 1]].max(initial=0)
         ends = (1 - (same.sum() + 1) / (len(usual) + 2)) / batch  # the chance that a run ends with any one image
-        if run > longest and run * math.log1p(-ends) < math.log(chance):
+        if run > longest and run * math.log1p(-ends) < math.log(chance if run >= lately else SHORT_RUN_CHANCE):
             return SignalState.RAISED
     return SignalState.of(_unvaried(answers))
 
