@@ -5,8 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, ValidationInfo, field_serializer, field_validator, model_validator
 
-from mmc_exporter.config.section import Section
-from mmc_exporter.domain.columns import PREDICTION_PREFIX, normal_name
+from mmc_exporter.config.section import Section, by_finding
 from mmc_exporter.domain.findings import KNOWN_FINDINGS, known_finding
 
 
@@ -47,13 +46,7 @@ class ReportsConfig(Section):
         """The label of a finding that the report hedges. None is an empty label."""
         return {"missing": None, "positive": 1.0, "negative": 0.0}[self.uncertain]
 
-    @field_validator("findings")
-    @classmethod
-    def _normalise_finding_names(cls, entries: dict[str, FindingConfig]) -> dict[str, FindingConfig]:
-        named = {normal_name(name).removeprefix(PREDICTION_PREFIX): entry for name, entry in entries.items()}
-        if len(named) < len(entries):
-            raise ValueError("one finding is given twice, in two spellings")
-        return named
+    _name_findings = field_validator("findings")(by_finding)
 
     @field_validator("findings")
     @classmethod

@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
+
+from mmc_exporter.domain.columns import PREDICTION_PREFIX, normal_name
+
+T = TypeVar("T")
 
 
 class Section(BaseModel):
@@ -16,6 +20,14 @@ class Section(BaseModel):
 
     place: ClassVar[str]  # what follows "It belongs under", in the message about a misplaced key
     unsupported: ClassVar[Mapping[str, str]] = {}  # keys that are refused, each with what to do instead
+
+
+def by_finding(entries: dict[str, T]) -> dict[str, T]:
+    """The entries under their findings' own names, however the config spells them."""
+    named = {normal_name(name).removeprefix(PREDICTION_PREFIX): entry for name, entry in entries.items()}
+    if len(named) < len(entries):
+        raise ValueError("one finding is given twice, in two spellings")
+    return named
 
 
 def folder_of(info: ValidationInfo) -> Path:

@@ -28,7 +28,7 @@ from mmc_exporter.config.cron import cron_trigger
 from mmc_exporter.config.database_url import DatabaseUrl
 from mmc_exporter.config.outputs import OutputConfig
 from mmc_exporter.config.reports import ReportsConfig
-from mmc_exporter.config.section import AbsolutePath, Section, absolute, folder_of
+from mmc_exporter.config.section import AbsolutePath, Section, absolute, by_finding, folder_of
 from mmc_exporter.config.targets import checked_targets
 from mmc_exporter.config.yaml_file import YamlFile
 from mmc_exporter.domain.columns import (
@@ -175,13 +175,7 @@ class ModelConfig(Section):
         declared = self.outputs.get(finding, OutputConfig()).output(finding)
         return replace(declared, configured_operating_point=self.operating_points.get(finding))
 
-    @field_validator("outputs", "operating_points", "targets")
-    @classmethod
-    def _normalise_finding_names(cls, entries: dict[str, Any]) -> dict[str, Any]:
-        named = {normal_name(name).removeprefix(PREDICTION_PREFIX): entry for name, entry in entries.items()}
-        if len(named) < len(entries):
-            raise ValueError("one finding is given twice, in two spellings")
-        return named
+    _name_findings = field_validator("outputs", "operating_points", "targets")(by_finding)
 
     @field_validator("operating_points")
     @classmethod
