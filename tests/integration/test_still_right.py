@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 
 from mmc_exporter.config.reports import ReportsConfig
+from mmc_exporter.detectors.performance.measures import Measure
+from mmc_exporter.domain.outputs import Output
 from mmc_exporter.explain.label_origins import made_by_a_program
+from mmc_exporter.explain.measure_words import readings
 from mmc_exporter.serve.pages import Pages
 from mmc_exporter.serve.server import HttpRequest
 from mmc_exporter.serve.snapshot import Snapshot
@@ -88,6 +91,29 @@ def test_the_summary_gives_the_newest_figures_with_their_days_and_what_to_decide
     text = summary(site, "--to", LAST)
     assert f"• Bone age, {day(67)} to {day(89)}: Mean error 5." in text and "made by a program" in text
     assert "still worse for ich on the last day" in text and "was not working" not in text
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "reference", "words"),
+    [
+        ("concordance", 0.93, 0.95, "Concordance 95% (reference 95%)"),
+        ("concordance", 0.93, 0.94, "Concordance 95% (reference 94%)"),
+        ("concordance", 0.91, 0.95, "Concordance 90% (reference 95%; under its normal range)"),
+        ("specificity", 0.976, 0.984, "Specificity 0.98 (reference 0.98)"),
+        ("specificity", 0.97, 0.984, "Specificity 0.97 (reference 0.98; under its normal range)"),
+    ],
+)
+def test_no_remark_contradicts_the_rounded_figures_beside_it(name, value, reference, words):
+    band = {"band_lower": reference - 0.005, "band_upper": reference + 0.005}
+    measure = Measure(finding="ich", measure=name, value=value, labelled=300, **band)
+    assert list(map(str, readings(Output(finding="ich"), [measure], {}))) == [words]
+
+
+@pytest.mark.parametrize("steady", [True, False])
+def test_a_missed_target_beside_no_fall_found_says_why_nothing_pages(steady):
+    measure = Measure(finding="ich", measure="sensitivity", value=0.84, labelled=300)
+    [reading] = readings(Output(finding="ich"), [measure], {"sensitivity": 0.85}, steady=steady)
+    assert reading.remark == "misses the target" + steady * ", but the evidence is not yet enough to page"
 
 
 def test_only_labels_that_came_from_reports_are_said_to():

@@ -92,12 +92,13 @@ def accuracy_of(status: DayStatus, scope: Scope, model: ModelConfig, connection:
 def _finding(
     status: DayStatus, scope: Scope, model: ModelConfig, finding: str, measures: Sequence[Measure]
 ) -> FindingAccuracy:
-    found = readings(model.output(finding), measures, status.evaluation.conditions.targets.get(finding, {}))
+    state, targets = _state(status, scope, finding, measures), status.evaluation.conditions.targets.get(finding, {})
+    found = readings(model.output(finding), measures, targets, steady=state is not None and state.kind == "steady")
     labelled = next((measure for measure in measures if measure.measure != ESTIMATE), None)
     unmeasured = FindingAccuracy(
         finding=finding,
         title=finding_title(finding),
-        state=_state(status, scope, finding, measures),
+        state=state,
         days="It has too few labels to be measured.",
         day=status.day,
         estimate=next((reading for reading in found if reading.measure == ESTIMATE), None),

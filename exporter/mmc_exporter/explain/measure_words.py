@@ -62,10 +62,12 @@ class Reading:
         return f"{self.title} {self.text}{f' ({aside})' if aside else ''}"
 
 
-def readings(output: Output, measures: Iterable[Measure], targets: Mapping[str, float]) -> list[Reading]:
-    """One finding's measures in words, but for a share of too few images to be shown."""
+def readings(
+    output: Output, measures: Iterable[Measure], targets: Mapping[str, float], *, steady: bool = False
+) -> list[Reading]:
+    """One finding's measures in words, but for a share of too few images. It is `steady` if no fall was found."""
     by_name = {measure.measure: measure for measure in measures}
-    found = (_reading(output, by_name[name], targets.get(name)) for name in MEASURES if name in by_name)
+    found = (_reading(output, by_name[name], targets.get(name), steady) for name in MEASURES if name in by_name)
     return [reading for reading in found if reading]
 
 
@@ -91,10 +93,11 @@ def _shown_value(measure: Measure) -> float | Share | None:
             return float(f"{measure.value:.3g}")
 
 
-def _reading(output: Output, measure: Measure, target: float | None) -> Reading | None:
+def _reading(output: Output, measure: Measure, target: float | None, steady: bool) -> Reading | None:
     name, value = measure.measure, _shown_value(measure)
     if value is None:
         return None
+    text = str(value) if isinstance(value, Share) else in_words(output, name, measure.value)
     beside = [] if measure.reference is None else [f"reference {in_words(output, name, measure.reference)}"]
     if target is not None:
         beside.append(f"target {in_words(output, name, target)}")
@@ -104,18 +107,29 @@ def _reading(output: Output, measure: Measure, target: float | None) -> Reading 
         value=value,
         reference=measure.reference and float(f"{measure.reference:.3g}"),
         target=target,
-        text=str(value) if isinstance(value, Share) else in_words(output, name, measure.value),
+        text=text,
         beside=", ".join(beside),
-        remark=None if name == ESTIMATE else _remark(measure, target),
+        remark=None if name == ESTIMATE else _remark(measure, target, steady, _looks_unmoved(output, measure, value)),
     )
 
 
-def _remark(measure: Measure, target: float | None) -> str | None:
+def _looks_unmoved(output: Output, measure: Measure, shown: float | Share) -> bool:
+    """Whether rounding hides on which side of its reference a value lies. A share's steps may even carry it across."""
+    if measure.reference is None:
+        return False
+    if isinstance(shown, Share):
+        return (shown.percent - round(100 * measure.reference)) * (measure.value - measure.reference) <= 0
+    return in_words(output, measure.measure, measure.value) == in_words(output, measure.measure, measure.reference)
+
+
+def _remark(measure: Measure, target: float | None, steady: bool, looks_unmoved: bool) -> str | None:
     best, value = MEASURES[measure.measure].best, measure.value
     if measure.low:
         return "clearly under its normal range"
     if target is not None and (value < target if best == "high" else value > target):
-        return "misses the target"
+        return "misses the target, but the evidence is not yet enough to page" if steady else "misses the target"
+    if looks_unmoved:
+        return None
     if best != "low" and measure.band_lower is not None and value < measure.band_lower:
         return "under its normal range"
     if best != "high" and measure.band_upper is not None and value > measure.band_upper:
