@@ -108,7 +108,8 @@ def test_no_exact_age_and_no_stray_name_in_a_reference_is_left_and_no_event_chan
 def test_the_next_pass_finds_no_row_changed_and_no_drift_and_its_days_can_be_recomputed(site):
     write_source(site, "children", children(STORED_DAYS + 5))
     outcome = catch_up(site.config, "children")
-    assert "50 new images, 0 changed, 0 with new labels, 0 deleted" in outcome.summary
+    # The old release reread only `lookback_days`, and so never stored the late labels of the first 39 days.
+    assert "50 new images, 0 changed, 390 with new labels, 0 deleted" in outcome.summary
     ages = [row for row in exported(site, "components", "children") if row["component"] == "patient_age"]
     assert max(float(row["score"]) for row in ages) < 4
     assert not [row for row in exported(site, "alerts", "children") if "Drift" in row["alert"]]
@@ -155,6 +156,7 @@ def test_whole_ages_are_untouched_and_rooms_0_and_1_and_sex_f_score_as_the_old_r
     )
     before = [query(site, statement) for statement in kept]
     assert "recomputed " in site.command("audit", "verify", "--day", LAST, "--model", "numbered")
+    before[0] = [(*row, None, None) for row in before[0]]  # the new columns source_labels and result_seconds
     assert [query(site, statement) for statement in kept] == before
     assert "numbered" not in [event.model for event in site.events("rewritten")]
 
