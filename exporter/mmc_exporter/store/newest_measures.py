@@ -37,7 +37,7 @@ def load(
     history: Sequence[Calibration],
     yesterday: Mapping[Scope, Measures] | None = None,
 ) -> dict[Scope, Measures]:
-    """For each scope of `latest`, which holds the day's own measures, those to show. The estimates are the day's own.
+    """For each scope of `latest`, which holds the day's own measures, the newest. The estimates are the day's own.
 
     `yesterday` is this function's answer for the day before. With it, no earlier day is read again.
     """
@@ -57,6 +57,16 @@ def load(
         shown = [*(m for measures in found.values() for m in measures), *(m for m in own if m.measure == ESTIMATE)]
         newest[scope] = tuple(sorted(shown, key=lambda measure: (measure.finding, measure.measure)))
     return newest
+
+
+def standing(newest: Measures, own: Measures, images: int) -> Measures:
+    """Of what `load` gave, the measures to show. `own` and `images` are those of the day's own window.
+
+    Labels of one class may give a window no measure. They are not late, so no older figure stands in for them.
+    """
+    labelled = {m.finding for m in own if m.labelled >= WELL_LABELLED_SHARE * images}
+    unmeasured = labelled - _by_finding(own).keys()
+    return tuple(m for m in newest if m.measure == ESTIMATE or m.finding not in unmeasured)
 
 
 def _by_finding(measures: Iterable[Measure]) -> ByFinding:

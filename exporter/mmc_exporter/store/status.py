@@ -31,10 +31,18 @@ class DayStatus:
     day: date
     scores: Mapping[Scope, Score]  # the whole site's first
     performance: Mapping[Scope, Measures]  # of this day's windows
-    newest_performance: Mapping[Scope, Measures]  # of each finding's newest well-labelled window, to be shown
+    newest_measured: Mapping[Scope, Measures]  # of each finding's newest well-labelled window that has any
     evaluation: Evaluation
     tallies: Tallies  # up to this day
     history: Sequence[Calibration]
+
+    @property
+    def newest_performance(self) -> dict[Scope, Measures]:
+        """The measures to show."""
+        return {
+            scope: newest_measures.standing(newest, self.performance.get(scope, ()), self.scores[scope].images)
+            for scope, newest in self.newest_measured.items()
+        }
 
     @property
     def site(self) -> Score:
@@ -136,13 +144,13 @@ def _day_status(
             found[scope] = replace(score, drift_since=drift.opened)
     performance = {row.scope: row.measures for row in scores.load_performance(connection, day)}
     latest = {scope: performance.get(scope, ()) for scope in found if only in (None, scope) or scope.is_whole_site}
-    newest = newest_measures.load(connection, day, latest, history, yesterday.newest_performance if yesterday else None)
+    newest = newest_measures.load(connection, day, latest, history, yesterday.newest_measured if yesterday else None)
     return DayStatus(
         model=day.model,
         day=evaluation.day,
         scores=found,
         performance=performance,
-        newest_performance=newest,
+        newest_measured=newest,
         evaluation=evaluation,
         tallies=tallies,
         history=history,

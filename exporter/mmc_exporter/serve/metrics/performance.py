@@ -25,8 +25,9 @@ def samples(status: DayStatus) -> Iterator[Sample]:
     for finding, targets in status.evaluation.conditions.targets.items():
         for name, target in targets.items():
             yield TARGET, {"model": status.model, "finding": finding, "measure": name}, target
+    newest = status.newest_performance
     for scope, score in status.scores.items():
-        shown = status.newest_performance.get(scope, ())
+        shown = newest.get(scope, ())
         for measure in shown:
             labels = {**labels_of(score), "finding": measure.finding, "measure": measure.measure}
             yield VALUE, labels, measure.value
