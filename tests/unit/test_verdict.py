@@ -68,3 +68,10 @@ def test_a_site_that_is_shut_at_weekends_is_out_of_date_on_tuesday_and_not_on_mo
 def test_it_names_each_failing_finding():
     pages = [PERFORMANCE_DROPPED.signal(WHOLE_SITE, SignalState.RAISED, finding) for finding in ("cancer", "density")]
     assert verdict(CALM, *pages).startswith("needs action: Performance dropped (cancer and density) across")
+
+
+def test_a_finding_that_is_too_rare_to_judge_is_listed_as_not_watched():
+    states = {"effusion": SignalState.CLEAR, "hernia": SignalState.UNKNOWN}
+    found = verdict_on(after(None, [CALM, *(PERFORMANCE_DROPPED.signal(WHOLE_SITE, s, f) for f, s in states.items())]))
+    assert found.level == "fine"
+    assert any("as accurate as it was for hernia" in gap.text for gap in found.gaps)

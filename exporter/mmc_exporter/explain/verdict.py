@@ -12,7 +12,8 @@ from mmc_exporter.detectors.evaluation import DETECTOR_FAILED, Evaluation
 from mmc_exporter.detectors.registry import ALERT_KINDS
 from mmc_exporter.domain.alerts import Alert
 from mmc_exporter.domain.days import DAY, last_ended_day
-from mmc_exporter.domain.signals import IDLE_SETTING, KNOWN_THROUGH, AlertKind
+from mmc_exporter.domain.scope import WHOLE_SITE
+from mmc_exporter.domain.signals import IDLE_SETTING, KNOWN_THROUGH, AlertKind, SignalState
 from mmc_exporter.domain.verdict import Gap, Verdict, VerdictLevel
 from mmc_exporter.explain.notices import alert_notice, listed, worst_first
 from mmc_exporter.store import calibrations, evaluations, models
@@ -165,8 +166,22 @@ def _never_watched(evaluation: Evaluation) -> Iterator[Gap]:
         for kind in ALERT_KINDS.values():
             if kind.question and kind.name not in asked and kind.unknown_because not in said:
                 yield Gap(_cannot_be_said(kind))
+            elif kind.question and kind.name not in evaluation.unknown_since:
+                subjects = _unknown_subjects(evaluation, kind)
+                yield from [Gap(_cannot_be_said(kind, *subjects))] if subjects else ()
 
 
-def _cannot_be_said(kind: AlertKind, subject: str = "") -> str:
-    about = f" for {kind.subject_title(subject)}" if subject else ""
+def _unknown_subjects(evaluation: Evaluation, kind: AlertKind) -> list[str]:
+    """Those that cannot be judged while others can, such as a rare finding, unless the verdict says so already."""
+    return sorted(
+        key.subject
+        for key, signal in evaluation.signals.items()
+        if key == kind.key(WHOLE_SITE, key.subject) and key.subject and signal.state is SignalState.UNKNOWN
+        if not signal.figures and key not in evaluation.open_alerts
+    )
+
+
+def _cannot_be_said(kind: AlertKind, *subjects: str) -> str:
+    titles = [kind.subject_title(subject) for subject in subjects if subject]
+    about = f" for {_some_of(titles, MOST_NAMED_SUBJECTS)}" if titles else ""
     return f"It cannot be said whether {kind.question}{about}, because {kind.unknown_because}."

@@ -120,7 +120,7 @@ def _consequences(connection: Connection, model: str, scope: Scope, effective: d
         if alert.key.alert in DRIFT_ALERTS:
             yield f"The drift open in {alert.key.scope} since {alert.opened} closes, unless the new scores reopen it."
         elif alert.key.alert == PERFORMANCE_DROPPED.name:
-            yield f"{alert.key.alert} stays open for {alert.key.subject}, until the model recovers or meets a target."
+            yield f"{alert.key.alert} stays open for {alert.key.subject} while the model fails its standard."
     if others := sorted({alert.key.alert for alert in closing} - {*DRIFT_ALERTS, PERFORMANCE_DROPPED.name}):
         yield f"These alerts close too, unless the new reference also raises them: {', '.join(others)}."
     if effective and effective <= latest.day:
