@@ -58,6 +58,13 @@ def test_a_recalibration_keeps_the_page_and_a_target_ends_it(tmp_path):
     assert [alert[3:] for alert in site.catch_up().alerts(DROPPED)] == [(opened, 139, "threshold_changed")]
 
 
+def test_a_page_that_a_lower_operating_point_ends_is_no_recovery(tmp_path):
+    site = site_of(tmp_path, rows_of(85)).catch_up()
+    site.edit("m", operating_points={"effusion": 0})
+    site.write(rows_of(95))
+    assert [alert[5] for alert in site.catch_up().alerts(DROPPED)] == ["threshold_changed"]
+
+
 def test_a_target_pages_a_model_that_was_never_good_enough(tmp_path):
     site = site_of(tmp_path, rows_of(75, onset=0), targets={"Effusion": {"Sensitivity": 0.8}}).catch_up()
     assert "against 0.80 as the target" in site.command("explain")

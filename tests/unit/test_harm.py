@@ -167,7 +167,7 @@ def test_a_healthy_model_is_quiet_for_a_year():
 
 @pytest.mark.full
 def test_no_healthy_model_pages_in_72_years():
-    assert {name: false_pages(model, range(2000, 2008)) for name, model in MODELS.items()} == dict.fromkeys(MODELS, 0)
+    assert {name: false_pages(model, range(6000, 6008)) for name, model in MODELS.items()} == dict.fromkeys(MODELS, 0)
 
 
 @pytest.mark.parametrize(

@@ -95,13 +95,15 @@ def _finding(
     state, targets = _state(status, scope, finding, measures), status.evaluation.conditions.targets.get(finding, {})
     found = readings(model.output(finding), measures, targets, steady=state is not None and state.kind == "steady")
     labelled = next((measure for measure in measures if measure.measure != ESTIMATE), None)
+    # The estimate assumes that the answers still mean what they did.
+    is_refuted = state is not None and state.level == "critical"
     unmeasured = FindingAccuracy(
         finding=finding,
         title=finding_title(finding),
         state=state,
         days="It has too few labels to be measured.",
         day=status.day,
-        estimate=next((reading for reading in found if reading.measure == ESTIMATE), None),
+        estimate=next((reading for reading in found if reading.measure == ESTIMATE and not is_refuted), None),
         positive_rate=_positive_rate(status, scope, finding),
     )
     if labelled is None or labelled.labelled_through is None:

@@ -51,6 +51,7 @@ class Failure:
     bar: Bar
     run: Run  # every case since the fall began
     recovery: Run = Run()
+    operating_point: float | None = None  # as configured when it began. An end under another is no recovery
 
     def after(self, day: int, losses: Losses) -> Self | None:
         """None once the latest cases are surely better than the failing ones, and within the limit."""

@@ -69,10 +69,14 @@ class Watch:
     def evidence(self) -> float:
         return max((strongest(runs).evidence for runs in self.runs.values()), default=0)
 
-    def failing(self, bars: Mapping[str, Bar], sure: float) -> "Watch":
+    def failing(self, bars: Mapping[str, Bar], sure: float, output: Output) -> "Watch":
         """The watch with a failure for each measure whose evidence has reached `sure`."""
-        found = {name: strongest(runs) for name, runs in self.runs.items()}
-        new = {name: Failure(bar=bars[name], run=run) for name, run in found.items() if run.evidence >= sure}
+        found, point = {name: strongest(runs) for name, runs in self.runs.items()}, output.configured_operating_point
+        new = {
+            name: Failure(bar=bars[name], run=run, operating_point=point)
+            for name, run in found.items()
+            if run.evidence >= sure
+        }
         runs = {name: runs for name, runs in self.runs.items() if name not in new}
         return replace(self, runs=runs, failures={**self.failures, **new})
 
@@ -156,7 +160,8 @@ class _Finding:
                 targets = self._targets
                 if scope.is_whole_site and (idle := " and ".join(sorted(targets.keys() - self._bars[scope].keys()))):
                     figures[IDLE_SETTING] = f"The target for {self.output.finding}'s {idle} needs an operating point."
-                settings = {**targets, "operating point": self.output.configured_operating_point}
+                points = (failure.operating_point for failure in watch.failures.values())
+                settings = {**targets, "operating point": next(points, self.output.configured_operating_point)}
                 threshold = ", ".join(f"{name} {n:g}" for name, n in sorted(settings.items()) if n is not None) or None
                 signal = PERFORMANCE_DROPPED.signal(scope, state, self.output.finding, threshold=threshold, **figures)
                 yield signal.resting_on(*columns)
@@ -220,9 +225,11 @@ class _Finding:
         showing = [scope for scope, watch in rooms.items() if watch.failures or watch.evidence >= SUSPECT]
         is_wider = len(showing) > 1 and site.evidence >= SUSPECT
         if sure and not is_wider and site.evidence < max(rooms[scope].evidence for scope in sure):
-            self._watches |= {scope: rooms[scope].failing(bars[scope], enough) for scope in sure}
+            self._watches |= {scope: rooms[scope].failing(bars[scope], enough, self.output) for scope in sure}
             self._watches[WHOLE_SITE] = replace(site, runs={})
-        elif (site := site.failing(bars[WHOLE_SITE], min(enough, site.evidence) if sure else enough)).failures:
+        elif (
+            site := site.failing(bars[WHOLE_SITE], min(enough, site.evidence) if sure else enough, self.output)
+        ).failures:
             self._watches = {WHOLE_SITE: site}
 
     def _judge(self, scope: Scope, watch: Watch, newest_news: int) -> tuple[SignalState, dict[str, Any]]:

@@ -98,10 +98,11 @@ def _standard(by_day: Mapping[int, Losses], span: int, measure: HeldMeasure, ima
 
 
 def _clustering(losses: NDArray, periods: NDArray[np.int64]) -> float:
-    """How many times more the periods' totals vary than those of independent cases, less what chance explains."""
+    """How many times more the periods' totals vary than those of independent cases, unless chance explains it."""
     _, which = np.unique(periods, return_inverse=True)
     totals, expected = np.bincount(which, losses - losses.mean()), losses.var() * len(losses)
     if not expected:
         return 1
-    by_chance = 1 + 1.5 * math.sqrt(2 / len(totals))
-    return float(np.clip(totals @ totals / expected / by_chance, 1, MOST_CLUSTERING))
+    times, by_chance = float(totals @ totals / expected), 1 + 2 * math.sqrt(2 / len(totals))
+    # This rises smoothly from 1, at what chance gives, to all that was measured.
+    return float(np.clip(min(times, (times / by_chance) ** 2), 1, MOST_CLUSTERING))
