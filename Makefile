@@ -59,6 +59,7 @@ lint: install
 	$(BIN)/lint-imports
 
 test: servers lint
+	$(BIN)/python -m compileall -q exporter  # or each command that a test starts may compile it again
 	$(PYTEST) -m 'not full'
 
 test-full: servers llama lint

@@ -1,3 +1,4 @@
+import gc
 import os
 import pickle
 from hashlib import sha256
@@ -25,6 +26,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.full)
 
 
+def pytest_collection_finish():
+    """Collection has imported torch and much else, which the garbage collector would walk again and again."""
+    gc.freeze()
+    gc.set_threshold(10_000)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def remember_distances():
     """Most small sites have the same reference, so a test process measures each of its tasks once."""
@@ -41,6 +48,12 @@ def remember_distances():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Workers, "measure", remembering)
         yield
+
+
+@pytest.fixture
+def few_significance_tests(monkeypatch):
+    """They are most of a report's time, so a file that does not read them has one in each report."""
+    monkeypatch.setattr("mmc_exporter.report.committee.mmd_series.MOST_TESTS", 1)
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import os
 import signal
 import subprocess
@@ -12,8 +13,10 @@ from pathlib import Path
 from urllib.request import urlopen
 
 import yaml
+from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 
+from mmc_exporter.cli import main
 from mmc_exporter.config import load_config
 from tests.services import free_port, wait_for
 
@@ -53,6 +56,15 @@ class Site:
         out, err = process.communicate()
         assert status is None or process.returncode == status, out + err
         return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+
+    def command(self, *arguments, status=0):
+        """What a command prints, to either stream, when it runs in the test's own process."""
+        interrupt = signal.getsignal(signal.SIGINT)
+        result = CliRunner().invoke(main, [*map(str, arguments), "--config.file", str(self.config_file)])
+        signal.signal(signal.SIGINT, interrupt)
+        logging.getLogger("mmc_exporter").handlers.clear()
+        assert result.exit_code == status, result.output
+        return result.output
 
     def export(self, what, *arguments):
         return list(csv.DictReader(io.StringIO(self.run("export", what, *arguments).stdout)))

@@ -2,17 +2,13 @@
 
 import csv
 import io
-import logging
-import signal
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from click.testing import CliRunner
 
-from mmc_exporter.cli import main
 from mmc_exporter.pipeline.catch_up import catch_up
 from mmc_exporter.pipeline.job import PassOptions
 from mmc_exporter.report.exports import write_csv
@@ -83,15 +79,6 @@ class SmallSite(Site):
         outcome = self.attempt(today, **options)
         assert outcome.error is None, outcome.error
         return self
-
-    def command(self, *arguments, status=0):
-        """What a command prints, to either stream."""
-        interrupt = signal.getsignal(signal.SIGINT)
-        result = CliRunner().invoke(main, [*map(str, arguments), "--config.file", str(self.config_file)])
-        signal.signal(signal.SIGINT, interrupt)
-        logging.getLogger("mmc_exporter").handlers.clear()
-        assert result.exit_code == status, result.output
-        return result.output
 
     @property
     def store(self):

@@ -24,6 +24,8 @@ from mmc_exporter.store.status import model_status
 from tests.browser import browser_page, overflows
 from tests.sites import Site
 
+pytestmark = pytest.mark.usefixtures("few_significance_tests")
+
 ODD, WARD = '<b>"x"\\=1+1', "放射線科"
 FIRST, SHIFT, UPDATE, LAST = date(2024, 1, 1), date(2024, 3, 25), date(2024, 4, 20), date(2024, 6, 9)
 SECRETS = re.compile(r"1\.2\.840|Mrs Rare|Dr Rare|beta-rare")
@@ -56,7 +58,7 @@ def scored(tmp_path_factory):
         writer = csv.DictWriter(file, next(rows()))
         writer.writeheader()
         writer.writerows(rows())
-    site.run("run")
+    site.command("run")
     return site
 
 
@@ -83,12 +85,12 @@ def get(site, snapshot=None, status=200, pages=None, **query):
 
 
 def report(site, *arguments):
-    site.run("report", *arguments)
+    site.command("report", "--output", site.folder / "report.html", *arguments)
     return (site.folder / "report.html").read_text(encoding="utf-8")
 
 
 def explained(site, *arguments):
-    return json.loads(site.run("explain", "--json", *arguments).stdout)[0]
+    return json.loads(site.command("explain", "--json", *arguments))[0]
 
 
 def change_state(site, **changes):
@@ -110,7 +112,7 @@ def test_explain_names_the_field_the_place_and_the_day(scored):
 
 
 def test_a_steady_point_of_care_has_nothing_to_explain(scored):
-    text = scored.run("explain", "--point-of-care", WARD, "--day", "2024-04-15").stdout
+    text = scored.command("explain", "--point-of-care", WARD, "--day", "2024-04-15")
     assert text.startswith("edema: needs action. Drift across the whole site")  # the verdict is the model's
     assert f"\n\nedema, {WARD}, 2024-04-15\nNo drift." in text
     assert "Nothing stands out." in text
@@ -148,11 +150,11 @@ def test_after_pruning_the_ranking_and_the_day_remain(site):
 def test_a_backdated_calibration_is_previewed_marked_and_hides_no_alarm(site):
     before, since = datetime.now(UTC).isoformat(), explained(site)["drift_since"]
     decision = ("--by", "Dr <Lee>", "--reason", "new ward", "--effective", "2024-03-20")
-    preview = site.run("calibrate", "--from", "2024-03-26", "--to", "2024-06-05", *decision).stdout
+    preview = site.command("calibrate", "--from", "2024-03-26", "--to", "2024-06-05", *decision)
     assert re.search(r"view_position: AP (9|1\d)% → (over )?5\d%", preview)
     assert "model version <i>2</i> (new) 0% → " in preview
     assert not SECRETS.search(preview)
-    site.run("audit", "note", "--by", "Committee", "--text", "reviewed, <kept> in use")
+    site.command("audit", "note", "--by", "Committee", "--text", "reviewed, <kept> in use")
 
     assert explained(site)["drift_since"] is None
     assert explained(site, "--as-of", before)["drift_since"] == since
@@ -232,8 +234,8 @@ def test_a_model_that_is_collecting_stands_beside_one_that_is_scored(site):
     assert catch_up(site.config, "young").error is None
     text = text_of(get(site))
     assert re.search(r"edema Needs action Drift.* young Not watched .*still being collected.*In drift since", text)
-    assert re.match(r"young: not watched. .*\n\n\nedema: needs action", site.run("explain").stdout, re.DOTALL)
-    young, edema = json.loads(site.run("explain", "--json").stdout)
+    assert re.match(r"young: not watched. .*\n\n\nedema: needs action", site.command("explain"), re.DOTALL)
+    young, edema = json.loads(site.command("explain", "--json"))
     assert (young.keys(), young["model"], young["mmc_plus"]) == (edema.keys(), "young", None)
 
 

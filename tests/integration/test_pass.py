@@ -1,7 +1,10 @@
 """The rules of a pass: due days, late rows, damaged mirrors and frozen calibrations."""
 
 import random
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime
+from functools import cache
 
 import pytest
 from sqlalchemy import select
@@ -10,6 +13,11 @@ from benchmarks.storeless import empty_the_solvers_caches
 from mmc_exporter.store import schema
 from mmc_exporter.store.integrity import faults
 from tests.small import SmallSite, day, make_rows
+
+# For a rule whose path through SQLite other tests take too.
+sqlite_in_full = pytest.mark.parametrize(
+    "store_url", [pytest.param("sqlite", marks=pytest.mark.full), "postgresql"], indirect=True
+)
 
 
 def everything(site):
@@ -23,8 +31,12 @@ def shifting(**options):
     return make_rows(80, **options) + make_rows(30, start=80, shifted=True, **options)
 
 
+def with_embeddings():
+    return make_rows(72, per_day=6, dimensions=1)
+
+
 def test_a_second_pass_changes_no_image_score_alert_or_calibration(tmp_path, store_url):
-    site = SmallSite(tmp_path, make_rows(75, dimensions=4), store_url).catch_up()
+    site = SmallSite(tmp_path, make_rows(75, dimensions=4), store_url, draws=2).catch_up()
     before = everything(site)
     assert all(before)
     assert everything(site.catch_up()) == before
@@ -32,10 +44,10 @@ def test_a_second_pass_changes_no_image_score_alert_or_calibration(tmp_path, sto
 
 def test_day_by_day_all_at_once_and_shuffled_rows_give_the_same_scores(tmp_path):
     rows = make_rows(72, dimensions=3) + make_rows(6, start=72, shifted=True, dimensions=3)
-    at_once = SmallSite(tmp_path / "once", rows).catch_up()
+    at_once = SmallSite(tmp_path / "once", rows, draws=2).catch_up()
     empty_the_solvers_caches()
-    shuffled = SmallSite(tmp_path / "shuffled", random.Random(0).sample(rows, len(rows))).catch_up()
-    daily = SmallSite(tmp_path / "daily", rows)
+    shuffled = SmallSite(tmp_path / "shuffled", random.Random(0).sample(rows, len(rows)), draws=2).catch_up()
+    daily = SmallSite(tmp_path / "daily", rows, draws=2)
     for today in range(68, 79):
         daily.write([row for row in rows if row["acquired_at"] < str(day(today))])
         empty_the_solvers_caches()
@@ -91,6 +103,7 @@ def test_a_change_beyond_the_lookback_needs_since(tmp_path):
     assert len(site.catch_up(since=day(80)).events("rescored")) == 20
 
 
+@sqlite_in_full
 def test_a_new_label_changes_auroc_and_not_the_score(tmp_path, store_url):
     site = SmallSite(tmp_path, make_rows(100), store_url).catch_up()
     scores, auroc = site.table(), site.metric("mmc_performance", scope="overall", finding="effusion", measure="auroc")
@@ -136,9 +149,27 @@ def test_duplicates_are_one_image_whatever_their_order(tmp_path):
         assert site.metric("mmc_source_problem_rows", problem="duplicate_image_id") == 50
 
 
+@pytest.fixture(scope="module")
+def scored_copy(tmp_path_factory):
+    """Makes a copy of a site that is scored only once."""
+
+    @cache
+    def scored(rows, draws):
+        return SmallSite(tmp_path_factory.mktemp("scored"), rows(), draws=draws).catch_up()
+
+    def copy(rows, draws):
+        original = scored(rows, draws)
+        site = SmallSite(tmp_path_factory.mktemp("copy"), original.rows, draws=draws)
+        with closing(sqlite3.connect(original.folder / "mmc.db")) as store:
+            store.execute("VACUUM INTO ?", [str(site.folder / "mmc.db")])
+        return site
+
+    return copy
+
+
 @pytest.mark.parametrize("survivors", [slice(0), slice(None, None, 2), slice(90 * 14)])
-def test_a_damaged_mirror_changes_nothing_and_resolves_nothing(tmp_path, survivors):
-    site = SmallSite(tmp_path, shifting()).catch_up()
+def test_a_damaged_mirror_changes_nothing_and_resolves_nothing(scored_copy, survivors):
+    site = scored_copy(shifting, draws=5)
     before = everything(site)
     site.write(site.rows[survivors])
     assert "--accept-deletions" in site.attempt().error
@@ -147,6 +178,7 @@ def test_a_damaged_mirror_changes_nothing_and_resolves_nothing(tmp_path, survivo
     assert site.metric("mmc_last_run_success") == 0
 
 
+@sqlite_in_full
 def test_deletions_are_applied_when_few_or_accepted(tmp_path, store_url):
     site = SmallSite(tmp_path, make_rows(80), store_url).catch_up()
     site.write(site.rows[:-3])
@@ -191,6 +223,7 @@ def test_an_edited_threshold_applies_from_the_latest_day_on(tmp_path):
     assert [(row["threshold"], row["drift_active"]) for row in site.table()[-2:]] == [("500.0", "0"), ("2.0", "1")]
 
 
+@sqlite_in_full
 def test_drift_opens_once_and_stays_open_while_a_room_is_unscored(tmp_path, store_url):
     ward = [row for row in make_rows(50, start=110, shifted=True) if row["point_of_care"] == "Ward"]
     site = SmallSite(tmp_path, shifting() + ward + make_rows(25, start=160), store_url).catch_up(160)
@@ -237,7 +270,7 @@ def test_pruning_removes_old_images_and_keeps_scoring(tmp_path, store_url):
     assert "pruned" in site.command("audit", "verify", "--day", day(100), status=1)
 
 
-@pytest.mark.parametrize("zone", ["America/New_York", "Europe/Berlin"])
+@pytest.mark.parametrize("zone", ["America/New_York", pytest.param("Europe/Berlin", marks=pytest.mark.full)])
 def test_ten_days_of_downtime_and_both_clock_changes_lose_no_image(tmp_path, zone):
     rows = make_rows(315, per_day=6)
     for index, row in enumerate(rows):
@@ -250,10 +283,9 @@ def test_ten_days_of_downtime_and_both_clock_changes_lose_no_image(tmp_path, zon
 
 
 @pytest.mark.parametrize("column", ["pred_effusion", "embedding", "view_position", "label_effusion"])
-def test_a_column_that_vanishes_or_is_half_reloaded_rewrites_no_history(tmp_path, column):
-    rows = make_rows(72, per_day=6, dimensions=1)
-    site = SmallSite(tmp_path, rows, draws=1).catch_up()
-    before = everything(site)
+def test_a_column_that_vanishes_or_is_half_reloaded_rewrites_no_history(scored_copy, column):
+    site = scored_copy(with_embeddings, draws=1)
+    rows, before = site.rows, everything(site)
     site.write([row | {column: None} if index % 2 else row for index, row in enumerate(rows)])
     assert everything(site.catch_up()) == before
     site.write([{name: value for name, value in row.items() if name != column} for row in rows])

@@ -12,6 +12,8 @@ import pytest
 from tests.browser import browser_page, overflows
 from tests.small import SmallSite, day, during, make_rows
 
+pytestmark = pytest.mark.usefixtures("few_significance_tests")
+
 REASSURING = re.compile(r"keep working\? Yes|drift\? No|never clearly|none had clearly lower|\bFine\b")
 LONG_ROOM = "Intensive_Care_Unit_North_Tower_Level_Seven_Cardiothoracic_Bay_12"
 LONG_LINK = "https://intranet.example/minutes/" + "a1b2c3d4" * 40
@@ -39,12 +41,6 @@ def without(rows, *columns):
 
 def scored(folder, rows, last=LAST, **settings):
     return SmallSite(folder, rows, draws=2, **settings).catch_up(last + 1)
-
-
-@pytest.fixture(autouse=True)
-def few_significance_tests(monkeypatch):
-    """They are most of a report's time, and nothing here reads them."""
-    monkeypatch.setattr("mmc_exporter.report.committee.mmd_series.MOST_TESTS", 1)
 
 
 @pytest.fixture(scope="module")

@@ -17,9 +17,11 @@ from mmc_exporter.serve.snapshot import Snapshot
 from mmc_exporter.store import trail
 from mmc_exporter.store.report_labels import Origins
 from mmc_exporter.store.status import model_status
-from tests.integration.test_report import few_significance_tests, report, summary, text_of  # noqa: F401
+from tests.integration.test_report import report, summary, text_of
 from tests.mixed import DAYS, mixed_site
 from tests.small import day
+
+pytestmark = pytest.mark.usefixtures("few_significance_tests")
 
 LAST = day(DAYS - 1)
 
