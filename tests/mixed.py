@@ -41,8 +41,8 @@ def mixed_rows(days, per_day=10):
 
 
 def mixed_site(folder, store="mmc.db"):
-    """It has had a pass on each of its last two days, and so has seen late labels arrive."""
+    """It has had two passes, two days apart, and so has seen late labels arrive."""
     settings = {"outputs": OUTPUTS, "reports": {}, "targets": {"bone_age": {"mae": 9}}}
-    site = SmallSite(folder, mixed_rows(DAYS - 1), store, draws=2, **settings).catch_up(DAYS - 1)
+    site = SmallSite(folder, mixed_rows(DAYS - 2), store, draws=2, **settings).catch_up(DAYS - 2)
     site.write(mixed_rows(DAYS))
     return site.catch_up(DAYS)
