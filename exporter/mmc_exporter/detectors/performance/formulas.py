@@ -42,15 +42,19 @@ def on_scale(answers: NDArray, labels: NDArray, scale: Scale) -> dict[str, float
 
 
 def weighted_kappa(answers: NDArray, labels: NDArray, *, ordered: bool) -> float | None:
-    """Cohen's kappa: 1 − the disagreement ÷ that of answers which are shuffled among the images.
+    """Cohen's kappa: 1 − the disagreement ÷ that by chance. There is none if all are the same class."""
+    by_chance = chance_disagreement(answers, labels, ordered=ordered)
+    return float(1 - disagreement(answers, labels, ordered=ordered).mean() / by_chance) if by_chance else None
 
-    Ordered classes disagree by the square of the steps between them, and others by 1. There is no kappa if every
-    answer and label is the same class.
-    """
-    classes, places = np.unique(np.concatenate([answers, labels]), return_inverse=True)
-    said, true = np.split(places, 2)
-    steps = np.subtract.outer(classes, classes)
-    weights = steps**2 if ordered else (steps != 0).astype(np.float64)
-    said_shares, true_shares = (np.bincount(each, minlength=len(classes)) / len(each) for each in (said, true))
-    by_chance = said_shares @ weights @ true_shares
-    return float(1 - weights[said, true].mean() / by_chance) if by_chance else None
+
+def disagreement(answers: NDArray, labels: NDArray, *, ordered: bool) -> NDArray[np.float64]:
+    """Ordered classes disagree by the square of the steps between them, and others by 1."""
+    steps = np.subtract(answers, labels, dtype=np.float64)
+    return steps**2 if ordered else (steps != 0).astype(np.float64)
+
+
+def chance_disagreement(answers: NDArray, labels: NDArray, *, ordered: bool) -> float:
+    """The mean disagreement of answers that are shuffled among the images."""
+    (said, times_said), (true, times_true) = (np.unique(each, return_counts=True) for each in (answers, labels))
+    weights = disagreement(said[:, None], true, ordered=ordered)
+    return float((times_said / len(answers)) @ weights @ (times_true / len(labels)))

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from mmc_exporter.detectors.performance.formulas import chance_disagreement, disagreement
 from mmc_exporter.detectors.performance.leaning import fair_labels
 from mmc_exporter.domain.days import WEEK_DAYS
 from mmc_exporter.domain.images import Images
@@ -103,12 +104,6 @@ def _misranked(cases: Cases, window: Cases) -> Losses:
 
 def _disagreement_over_chance(cases: Cases, window: Cases) -> Losses:
     """Their mean is 1 less kappa, with quadratic weights if the classes are ordered."""
-    places = np.arange(len(cases.output.values))
-    steps = np.subtract.outer(places, places)
-    weights = steps**2 if cases.output.ordered else steps != 0
-    answered, labelled = (
-        np.bincount(column.astype(int), minlength=len(places)) / len(column)
-        for column in (window.answers, window.labels)
-    )
-    chance = answered @ weights @ labelled
-    return weights[cases.answers.astype(int), cases.labels.astype(int)] / chance if chance else np.empty(0)
+    ordered = cases.output.ordered
+    by_chance = chance_disagreement(window.answers, window.labels, ordered=ordered)
+    return disagreement(cases.answers, cases.labels, ordered=ordered) / by_chance if by_chance else np.empty(0)
