@@ -105,7 +105,7 @@ class Harm(Detector):
             for finding, output in self.reference.outputs.items()
             if finding in watched
         ]
-        newest = max((finding.last_news for finding in findings), default=0)
+        newest = max((finding.last_news(WHOLE_SITE) for finding in findings), default=0)
         signals = [signal for finding in findings for signal in finding.signals(newest)]
         for finding in sorted(day.conditions.targets.keys() - self.reference.outputs.keys()):
             idle = {IDLE_SETTING: f"`targets` names {finding}, which the reference has no answers for."}
@@ -142,10 +142,9 @@ class _Finding:
                 self._advance(scope, Cases.of(day.windows[scope], output))
         self._place_failures()
 
-    @property
-    def last_news(self) -> int:
-        """The last day on which the whole site's labels said something, or late ones arrived."""
-        known = self._watches[WHOLE_SITE].known_through
+    def last_news(self, scope: Scope) -> int:
+        """The last day on which a scope's labels said something, or late ones arrived."""
+        known = self._watches[scope].known_through
         return max(known, self._day.conditions.labels_arrived.get(self.output.finding, 0)) if known else 0
 
     def state(self) -> dict[str, Watch]:
@@ -250,7 +249,7 @@ class _Finding:
         known, reference = watch.known_through, self._reference.of(scope)
         if known is None:
             return SignalState.UNKNOWN, {}
-        news = max(known, day.conditions.labels_arrived.get(self.output.finding, 0))
+        news = self.last_news(scope)
         has_stopped = day.ordinal - news >= reference.method.window_days
         has_stopped |= scope.is_whole_site and newest_news - news >= STOPPED_DAYS
         # The reference's own labels say nothing of the days since.

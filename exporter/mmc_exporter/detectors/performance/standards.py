@@ -68,10 +68,12 @@ def fit_standards(reference: Images, outputs: Iterable[Output]) -> dict[str, Sta
         for day in np.unique(labelled.days).tolist():
             for name, losses in losses_of_day(cases, day, measures).items():
                 by_day[name][day] = losses
+        if not by_day:
+            continue
+        # Positives come a study at a time, which shows even in a reference with hardly a miss.
+        images_a_study = _clustering(labelled.labels, labelled.days) if output.is_yes_or_no else 1
+        span = int(cases.days[-1] - cases.days[0]) + 1
         for name, days in by_day.items():
-            # Positives come a study at a time, which shows even in a reference with hardly a miss.
-            images_a_study = _clustering(labelled.labels, labelled.days) if output.is_yes_or_no else 1
-            span = int(cases.days[-1] - cases.days[0]) + 1
             standard = _standard(days, span, HELD_MEASURES[name], images_a_study)
             if sum(map(len, days.values())) >= MIN_CLASS * standard.clustering:
                 standards[f"{output.finding}/{name}"] = standard
